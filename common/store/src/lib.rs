@@ -1,0 +1,10 @@
+//! Where bytes rest: the bucket with its object names, write-once puts and range reads, the cache
+//! in front of it, and a process's own disk. It knows no format, and depends only on the model.
+
+mod bucket;
+mod error;
+pub mod names;
+
+pub use bucket::{Bucket, Revision};
+pub use error::StoreError;
+pub use object_store::path::Path;
