@@ -1,0 +1,169 @@
+//! The one error that crosses a role's boundary, and its forms in gRPC and HTTP.
+
+use std::{error::Error, fmt::Display};
+
+use tonic::{Code, Status, codegen::http::StatusCode};
+use ysearch_model::{InvalidNamespaceName, Malformed};
+
+/// A gRPC message travels in a header, escaped to as much as three times its size, and a peer
+/// drops the connection at 16 KiB of headers.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+pub type ServiceResult<T> = Result<T, ServiceError>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ServiceError {
+    pub code: ErrorCode,
+    /// What happened and what to do about it, for a person to read.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorCode {
+    /// The caller must change the request.
+    Invalid,
+    LimitExceeded,
+    NotFound,
+    /// The request is well formed, but what is stored rules it out.
+    Conflict,
+    Forbidden,
+    /// A queue or a disk is full.
+    Overloaded,
+    /// A peer, a quorum or the bucket does not answer.
+    Unavailable,
+    /// The outcome is unknown.
+    Timeout,
+    /// Stored bytes are missing or wrong. The message names the object.
+    Damaged,
+    Internal,
+}
+
+/// Each code with its name in JSON and its statuses, in the order of [`ErrorCode`].
+const FORMS: [(ErrorCode, &str, Code, StatusCode); 10] = [
+    (ErrorCode::Invalid, "invalid", Code::InvalidArgument, StatusCode::BAD_REQUEST),
+    (ErrorCode::LimitExceeded, "limit_exceeded", Code::OutOfRange, StatusCode::PAYLOAD_TOO_LARGE),
+    (ErrorCode::NotFound, "not_found", Code::NotFound, StatusCode::NOT_FOUND),
+    (ErrorCode::Conflict, "conflict", Code::FailedPrecondition, StatusCode::CONFLICT),
+    (ErrorCode::Forbidden, "forbidden", Code::PermissionDenied, StatusCode::FORBIDDEN),
+    (ErrorCode::Overloaded, "overloaded", Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS),
+    (ErrorCode::Unavailable, "unavailable", Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE),
+    (ErrorCode::Timeout, "timeout", Code::DeadlineExceeded, StatusCode::SERVICE_UNAVAILABLE),
+    (ErrorCode::Damaged, "damaged", Code::DataLoss, StatusCode::INTERNAL_SERVER_ERROR),
+    (ErrorCode::Internal, "internal", Code::Internal, StatusCode::INTERNAL_SERVER_ERROR),
+];
+
+impl ErrorCode {
+    pub fn name(self) -> &'static str {
+        FORMS[self as usize].1
+    }
+
+    pub fn grpc_code(self) -> Code {
+        FORMS[self as usize].2
+    }
+
+    pub fn http_status(self) -> StatusCode {
+        FORMS[self as usize].3
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_retryable(self) -> bool {
+        matches!(self, Self::Overloaded | Self::Unavailable | Self::Timeout)
+    }
+}
+
+macro_rules! constructors {
+    ($($name:ident => $code:ident),*) => {$(
+        pub fn $name(message: impl Display) -> Self {
+            Self::new(ErrorCode::$code, message)
+        }
+    )*};
+}
+
+impl ServiceError {
+    pub fn new(code: ErrorCode, message: impl Display) -> Self {
+        Self { code, message: message.to_string() }
+    }
+
+    constructors! {
+        invalid => Invalid, limit_exceeded => LimitExceeded, not_found => NotFound,
+        conflict => Conflict, forbidden => Forbidden, overloaded => Overloaded,
+        unavailable => Unavailable, timeout => Timeout, damaged => Damaged, internal => Internal
+    }
+
+    pub fn is_retryable(&self) -> bool {
+        self.code.is_retryable()
+    }
+
+    /// Puts what was being done in front of the message.
+    pub fn context(self, context: impl Display) -> Self {
+        Self { code: self.code, message: format!("{context}: {}", self.message) }
+    }
+}
+
+impl From<ServiceError> for Status {
+    fn from(ServiceError { code, mut message }: ServiceError) -> Self {
+        if message.len() > MAX_MESSAGE_BYTES {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            message.push('…');
+        }
+        Status::new(code.grpc_code(), message)
+    }
+}
+
+impl From<Status> for ServiceError {
+    fn from(status: Status) -> Self {
+        // Only a status that was made on this side, from a broken connection, has a source.
+        if let Some(cause) = std::iter::successors(status.source(), |&cause| cause.source()).last()
+        {
+            return Self::unavailable(cause);
+        }
+        let code = match FORMS.iter().find(|form| form.2 == status.code()) {
+            Some(form) => form.0,
+            None if status.code() == Code::Cancelled => ErrorCode::Unavailable,
+            None if status.code() == Code::Unimplemented => {
+                return Self::not_found("the server at this address does not run that role");
+            }
+            None => ErrorCode::Internal,
+        };
+        Self::new(code, status.message())
+    }
+}
+
+impl From<InvalidNamespaceName> for ServiceError {
+    fn from(error: InvalidNamespaceName) -> Self {
+        Self::invalid(error)
+    }
+}
+
+/// For bytes from a peer. Those from the bucket are `damaged`, with the object's name.
+impl From<Malformed> for ServiceError {
+    fn from(error: Malformed) -> Self {
+        Self::invalid(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_code_survives_grpc() {
+        for (code, ..) in FORMS {
+            let error = ServiceError::new(code, "why");
+            assert_eq!(ServiceError::from(Status::from(error.clone())), error);
+        }
+    }
+
+    #[test]
+    fn a_broken_connection_is_retryable() {
+        let broken = std::io::Error::from(std::io::ErrorKind::ConnectionReset);
+        assert!(ServiceError::from(Status::from_error(broken.into())).is_retryable());
+    }
+
+    #[test]
+    fn a_long_message_is_cut_to_fit_a_header() {
+        let status = Status::from(ServiceError::invalid("é".repeat(100_000)));
+        assert!(status.message().len() <= MAX_MESSAGE_BYTES + '…'.len_utf8());
+    }
+}

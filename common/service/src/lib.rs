@@ -1,0 +1,6 @@
+//! What every server shares: one error type, settings, the listener, and a trait for each role
+//! with its gRPC client. It may depend on `proto/` and on the other crates of `common/`.
+
+mod error;
+
+pub use error::{ErrorCode, ServiceError, ServiceResult};
