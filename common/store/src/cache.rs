@@ -1,0 +1,304 @@
+//! The cache of decoded blocks, and the rounds that fill it.
+//!
+//! A reader is a synchronous function over [`Blocks`]. It asks for all that it can name, and gives
+//! [`Pending`] if anything was missing. [`BlockCache::read`] then fetches those blocks at once and
+//! runs it again. So a cold read takes one round trip for each level of indirection, however many
+//! segments and terms it touches, and a warm read never yields.
+
+use std::{any::Any, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use futures::{StreamExt, TryStreamExt, stream};
+use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
+use ysearch_model::Malformed;
+
+use crate::{BlockFile, Bucket, Extent, StoreError};
+
+/// A block must fit in a shard, so there are few.
+const SHARDS: usize = 8;
+const TYPICAL_BLOCK_BYTES: u64 = 8 << 10;
+/// What the cache and the allocator spend on an entry.
+const ENTRY_BYTES: usize = 256;
+/// Reading across a gap of this size is cheaper than another request.
+const MAX_GAP_BYTES: u64 = 8 << 10;
+const MAX_REQUEST_BYTES: u64 = 8 << 20;
+const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
+
+/// A block in the form that its readers use.
+pub trait Decoded: Any + Send + Sync {
+    fn heap_bytes(&self) -> usize;
+}
+
+impl<T: Copy + Send + Sync + 'static> Decoded for Vec<T> {
+    fn heap_bytes(&self) -> usize {
+        self.capacity() * size_of::<T>()
+    }
+}
+
+/// A block is not at hand. [`Blocks`] has noted which, or why it never will be.
+#[derive(Clone, Copy, Debug)]
+pub struct Pending(());
+
+pub type Attempt<T> = Result<T, Pending>;
+
+/// Collects attempts without stopping at a pending one, so that one round serves them all.
+pub fn attempt_all<T>(attempts: impl IntoIterator<Item = Attempt<T>>) -> Attempt<Vec<T>> {
+    let attempts = attempts.into_iter();
+    let (mut done, mut outcome) = (Vec::with_capacity(attempts.size_hint().0), Ok(()));
+    for attempt in attempts {
+        match attempt {
+            Ok(value) => done.push(value),
+            Err(pending) => outcome = Err(pending),
+        }
+    }
+    outcome.map(|()| done)
+}
+
+/// A file's identity, and an offset in it.
+type Key = (u128, u64);
+type Entry = Arc<dyn Decoded>;
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, Entry> for ByBytes {
+    fn weight(&self, _: &Key, entry: &Entry) -> u64 {
+        (entry.heap_bytes() + ENTRY_BYTES) as u64
+    }
+}
+
+/// Clones share the cache.
+#[derive(Clone)]
+pub struct BlockCache {
+    bucket: Bucket,
+    entries: Arc<Cache<Key, Entry, ByBytes>>,
+}
+
+impl BlockCache {
+    pub fn new(bucket: Bucket, capacity_bytes: u64) -> Self {
+        let options = OptionsBuilder::new()
+            .shards(SHARDS)
+            .weight_capacity(capacity_bytes)
+            .estimated_items_capacity((capacity_bytes / TYPICAL_BLOCK_BYTES) as usize)
+            .build()
+            .expect("both capacities are set");
+        let entries = Cache::with_options(options, ByBytes, <_>::default(), <_>::default());
+        Self { bucket, entries: Arc::new(entries) }
+    }
+
+    pub fn bucket(&self) -> &Bucket {
+        &self.bucket
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.entries.weight()
+    }
+
+    pub fn clear(&self) {
+        self.entries.clear();
+    }
+
+    /// Runs `reader` until it has all its blocks.
+    pub async fn read<T>(
+        &self,
+        mut reader: impl FnMut(&mut Blocks<'_>) -> Attempt<T>,
+    ) -> Result<T, StoreError> {
+        let mut blocks =
+            Blocks { cache: self, wanted: Vec::new(), held: HashMap::default(), failure: None };
+        loop {
+            let attempt = reader(&mut blocks);
+            if let Some(failure) = blocks.failure.take() {
+                return Err(failure);
+            }
+            match attempt {
+                Ok(value) => return Ok(value),
+                Err(Pending(())) => Box::pin(blocks.fetch_wanted()).await?,
+            }
+        }
+    }
+}
+
+/// One read's view of the cache.
+pub struct Blocks<'a> {
+    cache: &'a BlockCache,
+    wanted: Vec<(Arc<BlockFile>, Extent)>,
+    /// What this read fetched stays with it, so it ends even if the cache keeps nothing.
+    held: HashMap<Key, Held>,
+    failure: Option<StoreError>,
+}
+
+#[derive(Clone)]
+enum Held {
+    Checked(Bytes),
+    Decoded(Entry),
+}
+
+impl Blocks<'_> {
+    /// A block is always to be decoded to the same type.
+    pub fn get<T: Decoded>(
+        &mut self,
+        file: &Arc<BlockFile>,
+        at: Extent,
+        decode: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+    ) -> Attempt<Arc<T>> {
+        let key = (file.identity, at.offset);
+        let entry: Arc<dyn Any + Send + Sync> = match self.cache.entries.get(&key) {
+            Some(entry) => entry,
+            None => match self.take(file, at)? {
+                Held::Decoded(entry) => entry,
+                Held::Checked(bytes) => {
+                    let entry: Entry = Arc::new(self.check(file, at, decode(&bytes))?);
+                    self.cache.entries.insert(key, entry.clone());
+                    self.held.insert(key, Held::Decoded(entry.clone()));
+                    entry
+                }
+            },
+        };
+        self.check(file, at, entry.downcast().map_err(|_| Malformed("block index")))
+    }
+
+    /// Adds a block to this round that cannot be decoded before another has come.
+    pub fn want(&mut self, file: &Arc<BlockFile>, at: Extent) {
+        let key = (file.identity, at.offset);
+        let at_hand = self.held.contains_key(&key) || self.cache.entries.contains_key(&key);
+        if file.inline.is_none() && !at_hand {
+            self.wanted.push((file.clone(), at));
+        }
+    }
+
+    /// Ends the read with an error that names the file, if a block made no sense.
+    pub fn check<T>(
+        &mut self,
+        file: &BlockFile,
+        at: Extent,
+        outcome: Result<T, Malformed>,
+    ) -> Attempt<T> {
+        outcome.map_err(|error| self.fail(file.damaged(at, format_args!("holds a {error}"))))
+    }
+
+    fn take(&mut self, file: &Arc<BlockFile>, at: Extent) -> Attempt<Held> {
+        if let Some(held) = self.held.get(&(file.identity, at.offset)) {
+            return Ok(held.clone());
+        }
+        let Some(bytes) = &file.inline else {
+            self.wanted.push((file.clone(), at));
+            return Err(Pending(()));
+        };
+        file.cut(bytes, 0, at).map(Held::Checked).map_err(|error| self.fail(error))
+    }
+
+    fn fail(&mut self, error: StoreError) -> Pending {
+        self.failure.get_or_insert(error);
+        Pending(())
+    }
+
+    async fn fetch_wanted(&mut self) -> Result<(), StoreError> {
+        let requests = coalesce(std::mem::take(&mut self.wanted));
+        let bucket = &self.cache.bucket;
+        let mut replies = stream::iter(requests)
+            .map(|request| request.send(bucket))
+            .buffer_unordered(MAX_REQUESTS_IN_FLIGHT);
+        while let Some(blocks) = replies.try_next().await? {
+            self.held.extend(blocks);
+        }
+        Ok(())
+    }
+}
+
+/// Blocks that lie close together in one file.
+struct Request {
+    file: Arc<BlockFile>,
+    range: Range<u64>,
+    extents: Vec<Extent>,
+}
+
+impl Request {
+    async fn send(self, bucket: &Bucket) -> Result<Vec<(Key, Held)>, StoreError> {
+        let Self { file, range, extents } = self;
+        let bytes = bucket.get_range(&file.object, range.clone(), file.size).await?;
+        let cut = |at: Extent| {
+            Ok(((file.identity, at.offset), Held::Checked(file.cut(&bytes, range.start, at)?)))
+        };
+        extents.into_iter().map(cut).collect()
+    }
+}
+
+fn coalesce(mut wanted: Vec<(Arc<BlockFile>, Extent)>) -> Vec<Request> {
+    wanted.sort_unstable_by_key(|(file, at)| (file.identity, at.offset));
+    wanted.dedup_by_key(|(file, at)| (file.identity, at.offset));
+    let mut requests: Vec<Request> = Vec::new();
+    for (file, at) in wanted {
+        let range = at.range();
+        match requests.last_mut() {
+            Some(last)
+                if last.file.identity == file.identity
+                    && range.start.saturating_sub(last.range.end) <= MAX_GAP_BYTES
+                    && range.end - last.range.start <= MAX_REQUEST_BYTES =>
+            {
+                last.range.end = last.range.end.max(range.end);
+                last.extents.push(at);
+            }
+            _ => requests.push(Request { file, range, extents: vec![at] }),
+        }
+    }
+    requests
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Path, block_checksum};
+
+    /// A file of one-byte blocks, in which each holds the number of the next.
+    async fn chain(bucket: &Bucket, blocks: u8, written_salt: u64) -> Arc<BlockFile> {
+        let sealed = |number: u8| {
+            let checksum = block_checksum(written_salt, extent(number).offset, &[number + 1]);
+            [&[number + 1][..], &checksum].concat()
+        };
+        let bytes: Bytes = (0..blocks).flat_map(sealed).collect();
+        let (object, size) = (Path::from("chain"), bytes.len() as u64);
+        bucket.put_once(&object, bytes).await.unwrap();
+        Arc::new(BlockFile { object, size, identity: 1, salt: 7, inline: None })
+    }
+
+    fn extent(number: u8) -> Extent {
+        Extent { offset: u64::from(number) * 9, length: 1 }
+    }
+
+    /// Follows two links from each start, and counts the attempts.
+    async fn follow(cache: &BlockCache, file: &Arc<BlockFile>) -> Result<usize, StoreError> {
+        let mut attempts = 0;
+        let read = cache.read(|blocks| {
+            attempts += 1;
+            let mut next = |at| Ok(blocks.get(file, extent(at), |bytes| Ok(bytes.to_vec()))?[0]);
+            attempt_all([0, 10, 20].map(|start| next(start).and_then(&mut next)))
+        });
+        assert_eq!(read.await?, [2, 12, 22]);
+        Ok(attempts)
+    }
+
+    #[tokio::test]
+    async fn a_cold_read_takes_a_round_for_each_level_and_a_warm_one_takes_none() {
+        let cache = BlockCache::new(Bucket::in_memory(), 1 << 20);
+        let file = chain(cache.bucket(), 30, 7).await;
+        assert_eq!(follow(&cache, &file).await, Ok(3));
+        assert_eq!(follow(&cache, &file).await, Ok(1));
+    }
+
+    #[tokio::test]
+    async fn a_read_ends_though_the_cache_keeps_nothing() {
+        let cache = BlockCache::new(Bucket::in_memory(), 0);
+        let file = chain(cache.bucket(), 30, 7).await;
+        assert_eq!(follow(&cache, &file).await, Ok(3));
+        assert_eq!(cache.used_bytes(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_sound_block_of_another_file_is_damage() {
+        let cache = BlockCache::new(Bucket::in_memory(), 1 << 20);
+        let file = chain(cache.bucket(), 30, 8).await;
+        let damage = StoreError::damaged("chain", "the block at byte 0 fails its checksum");
+        assert_eq!(follow(&cache, &file).await, Err(damage));
+    }
+}
