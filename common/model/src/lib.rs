@@ -2,24 +2,35 @@
 //! queries. It does no I/O and depends on no other crate of the workspace.
 
 mod analyzer;
+mod document;
 mod environment;
 mod ids;
 mod key_run;
+mod limits;
 mod namespace;
+mod query;
 mod record;
+mod schema;
 mod value;
 mod version;
 pub mod wire;
 
 pub use analyzer::{Analyzer, Token, UnknownAnalyzer};
+pub use document::{Document, DocumentError, FieldError, project};
 pub use environment::{Clock, Entropy, ManualClock, SeededEntropy, SystemClock, SystemEntropy};
 pub use ids::{
     CommitStamp, Digest, DocumentId, FencingEpoch, GenerationId, GenerationNumber, NodeId,
     SegmentId,
 };
 pub use key_run::KeyPage;
+pub use limits::{LimitExceeded, Limits};
 pub use namespace::{InvalidNamespaceName, NamespaceName};
+pub use query::Query;
 pub use record::{KeyEntry, Locator, Rank, Record};
+pub use schema::{
+    DEFAULT_KEY, Field, FieldId, FieldKind, Inference, Schema, SchemaDraft, SchemaError,
+    UnknownField, UnknownFields,
+};
 pub use value::{InvalidValue, Number, Timestamp, Value};
 pub use version::{Version, VersionKind};
 pub use wire::Malformed;

@@ -66,7 +66,7 @@ impl Number {
         value.is_finite().then_some(number).ok_or(InvalidValue::Number)
     }
 
-    fn from_integer(value: i128) -> Self {
+    pub(crate) fn from_integer(value: i128) -> Self {
         let nearest = value as f64;
         Self { nearest, remainder: (value - nearest as i128) as i16 }
     }
