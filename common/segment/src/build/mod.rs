@@ -1,0 +1,198 @@
+//! Builds a segment from records: keep one copy of each key, invert, order, write.
+
+mod forward_rows;
+mod inverter;
+mod term_table;
+
+use std::{borrow::Cow, io};
+
+use bytes::Bytes;
+use ysearch_model::{
+    DocumentError, DocumentId, KeyEntry, KeyPage, Record, Schema, SegmentId, Value,
+};
+use ysearch_proto::storage::SegmentSummary;
+
+use self::{forward_rows::ForwardRows, inverter::Inverter};
+use crate::{
+    container::{BuiltFile, Scratch},
+    family::stored::train_dictionary,
+    writer::{SegmentWriter, Written},
+};
+
+#[derive(Clone, Debug)]
+pub struct BuiltSegment {
+    pub summary: SegmentSummary,
+    /// The content of `segment.commit`.
+    pub commit: Bytes,
+    /// What lies in the scratch space. A small segment has no files.
+    pub files: Vec<BuiltFile>,
+    pub key_run: Vec<KeyPage>,
+    /// The records that were left out, since another copy of their key ranks higher.
+    pub superseded: Vec<Superseded>,
+}
+
+/// Two indexes into the records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Superseded {
+    pub loser: usize,
+    pub winner: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SegmentError {
+    #[error("document {key:?} does not fit its schema: {cause}")]
+    Document { key: String, cause: Box<DocumentError> },
+    #[error("could not write the segment: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// A document that won its key, less what went to the inverters.
+struct Kept<'a> {
+    record: usize,
+    stored: Cow<'a, str>,
+    payload: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct Inverters {
+    text: Inverter,
+    values: Inverter,
+}
+
+/// Of two records of equal rank, the later one wins.
+pub fn build(
+    id: SegmentId,
+    schema: &Schema,
+    records: &[Record<'_>],
+    scratch: &mut dyn Scratch,
+) -> Result<BuiltSegment, SegmentError> {
+    let (winners, superseded) = choose_winners(id, records);
+    let mut in_spool_order: Vec<usize> = winners.iter().map(|&(_, record)| record).collect();
+    in_spool_order.sort_unstable();
+    let (documents, mut fields) = invert(schema, records, &in_spool_order)?;
+    let documents = order_by_length(documents, &mut fields);
+
+    let dictionary = train_dictionary(documents.iter().map(|document| &*document.stored));
+    let mut writer = SegmentWriter::new(id, schema, &dictionary, scratch)?;
+    let tombstones = in_spool_order.into_iter().filter(|&at| records[at].source.is_none());
+    let by_ordinal = documents.iter().map(|document| document.record).chain(tombstones);
+    let mut ordinals = vec![0; records.len()];
+    for (ordinal, at) in by_ordinal.enumerate() {
+        ordinals[at] = ordinal as u32;
+        let Record { key, version, stamp, .. } = &records[at];
+        writer.record(key, version, *stamp, schema.version);
+        if let Some(Kept { stored, payload, .. }) = documents.get(ordinal) {
+            writer.content(stored, payload.as_deref());
+        }
+    }
+    write_fields(&mut writer, schema, fields, documents.len());
+
+    let entry = |(document, at): (DocumentId, usize)| KeyEntry {
+        id: document,
+        version: records[at].version.clone(),
+        stamp: records[at].stamp,
+        first_segment: id,
+        ordinal: ordinals[at],
+        tombstone: records[at].source.is_none(),
+    };
+    let key_run: Vec<_> = KeyPage::paginate(winners.into_iter().map(entry)).collect();
+    let Written { summary, commit, files } = writer.finish(&key_run)?;
+    Ok(BuiltSegment { summary, commit, files, key_run, superseded })
+}
+
+/// The winning record of each ID, in order of ID, and the losers.
+fn choose_winners(
+    segment: SegmentId,
+    records: &[Record<'_>],
+) -> (Vec<(DocumentId, usize)>, Vec<Superseded>) {
+    let ids = records.iter().map(|record| DocumentId::of_key(record.key));
+    let mut copies: Vec<(DocumentId, usize)> = ids.zip(0..).collect();
+    copies.sort_unstable_by_key(|&(id, _)| id);
+    let (mut winners, mut superseded) = (Vec::with_capacity(copies.len()), Vec::new());
+    for copies in copies.chunk_by_mut(|left, right| left.0 == right.0) {
+        copies.sort_unstable_by_key(|&(_, at)| (records[at].rank_in(segment), at));
+        if let [losers @ .., (id, winner)] = &*copies {
+            winners.push((*id, *winner));
+            superseded
+                .extend(losers.iter().map(|&(_, loser)| Superseded { loser, winner: *winner }));
+        }
+    }
+    superseded.sort_unstable_by_key(|superseded| superseded.loser);
+    (winners, superseded)
+}
+
+fn invert<'a>(
+    schema: &Schema,
+    records: &[Record<'a>],
+    winners: &[usize],
+) -> Result<(Vec<Kept<'a>>, Vec<Inverters>), SegmentError> {
+    let mut fields: Vec<Inverters> = schema.fields.iter().map(|_| <_>::default()).collect();
+    let (mut kept, mut sort_key) = (Vec::with_capacity(winners.len()), Vec::new());
+    for &record in winners {
+        let Record { key, source: Some(source), .. } = records[record] else { continue };
+        let document = schema
+            .read(source)
+            .map_err(|cause| SegmentError::Document { key: key.into(), cause: cause.into() })?;
+        let number = kept.len() as u32;
+        for (index, value) in &document.values {
+            let (field, inverters) = (&schema.fields[*index], &mut fields[*index]);
+            if let (true, Value::Text(text)) = (field.indexed, value) {
+                inverters.text.add_text(number, field.analyzer, text);
+            }
+            if field.filterable {
+                sort_key.clear();
+                value.sort_key(&mut sort_key);
+                inverters.values.add_sort_key(number, &sort_key);
+            }
+        }
+        kept.push(Kept { record, stored: document.stored, payload: document.payload });
+    }
+    Ok((kept, fields))
+}
+
+/// Gives out ordinals by the length of the largest text field. A window then holds documents of
+/// nearly one length, which makes its score bounds tight.
+fn order_by_length<'a>(documents: Vec<Kept<'a>>, fields: &mut [Inverters]) -> Vec<Kept<'a>> {
+    let tokens = |text: &&Inverter| text.token_counts().map(|(_, n)| u64::from(n)).sum::<u64>();
+    let Some(largest) = fields.iter().map(|field| &field.text).max_by_key(tokens) else {
+        return documents;
+    };
+    let lengths = largest.lengths(documents.len());
+    let mut numbered: Vec<_> = documents.into_iter().enumerate().collect();
+    numbered.sort_by_cached_key(|(number, _)| lengths[*number]);
+    let mut ordinals = vec![0; numbered.len()];
+    (0..).zip(&numbered).for_each(|(ordinal, (number, _))| ordinals[*number] = ordinal);
+    for Inverters { text, values } in fields {
+        text.renumber(&ordinals);
+        values.renumber(&ordinals);
+    }
+    numbered.into_iter().map(|(_, document)| document).collect()
+}
+
+fn write_fields(
+    writer: &mut SegmentWriter<'_>,
+    schema: &Schema,
+    fields: Vec<Inverters>,
+    documents: usize,
+) {
+    let texts = fields.iter().map(|field| &field.text);
+    let mut forward = schema.matching.then(|| ForwardRows::new(documents, texts));
+    for (field, Inverters { text, values }) in schema.fields.iter().zip(fields) {
+        if !text.is_empty() {
+            writer.text_field(field.id, &text.lengths(documents), |push| {
+                text.into_terms(|term| {
+                    push(term);
+                    forward.iter_mut().for_each(|forward| forward.push(term));
+                });
+            });
+        }
+        if !values.is_empty() {
+            writer.value_field(field.id, |push| {
+                values.into_terms(|value| push(value.term, value.ordinals));
+            });
+        }
+    }
+    if let Some(forward) = forward {
+        forward.write(writer);
+    }
+}

@@ -1,0 +1,62 @@
+//! What belongs to one dictionary entry: in the entry if it is small, and else a block apart.
+
+use std::sync::Arc;
+
+use ysearch_model::{
+    Malformed,
+    wire::{Reader, Writer},
+};
+use ysearch_store::{Attempt, BlockFile, Blocks, Decoded, Extent};
+
+use super::{BlockIndex, Family, Output};
+
+/// Most terms are rare, and a block's address and checksum would outweigh their postings.
+const INLINE_BYTES: usize = 32;
+
+#[derive(Clone, Copy)]
+pub enum Part<'a> {
+    Inline(&'a [u8]),
+    Apart(Extent),
+}
+
+impl<'a> Part<'a> {
+    /// Appends the length, doubled and plus one if an offset follows instead of the bytes.
+    pub fn write(output: &mut Output<'_>, family: Family, bytes: &[u8], body: &mut Vec<u8>) {
+        let is_apart = bytes.len() > INLINE_BYTES;
+        body.varint((bytes.len() as u64) << 1 | u64::from(is_apart));
+        if is_apart {
+            body.varint(output.block(family, bytes).offset);
+        } else {
+            body.extend_from_slice(bytes);
+        }
+    }
+
+    pub fn read(body: &mut Reader<'a>) -> Result<Self, Malformed> {
+        let tagged: u64 = body.varint()?;
+        let length = u32::try_from(tagged >> 1).map_err(|_| Malformed("length"))?;
+        Ok(match tagged & 1 {
+            0 => Self::Inline(body.take(length as usize)?),
+            _ => Self::Apart(Extent { offset: body.varint()?, length }),
+        })
+    }
+
+    /// `home` is the dictionary's block that this part was read from.
+    pub fn get<T: Decoded>(
+        self,
+        blocks: &mut Blocks<'_>,
+        file: &Arc<BlockFile>,
+        (home, block): (&BlockIndex, usize),
+        decode: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+    ) -> Attempt<Arc<T>> {
+        match self {
+            Self::Inline(bytes) => home.check(blocks, block, decode(bytes).map(Arc::new)),
+            Self::Apart(at) => blocks.get(file, at, decode),
+        }
+    }
+
+    pub fn want(self, blocks: &mut Blocks<'_>, file: &Arc<BlockFile>) {
+        if let Self::Apart(at) = self {
+            blocks.want(file, at);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! A sorted map of byte strings, in blocks that the manifest indexes. An entry is its key,
+//! front-coded, and then its body behind its length.
+
+use std::sync::Arc;
+
+use ysearch_model::{
+    Malformed,
+    wire::{Reader, Writer, shared_prefix},
+};
+use ysearch_proto::storage::BlockList;
+use ysearch_store::{Attempt, Blocks, Decoded};
+
+use super::sorted_strings::SortedStrings;
+use crate::container::{BlockIndex, Family, ListWriter, Output};
+
+pub struct DictionaryWriter {
+    pub list: ListWriter,
+    previous: Vec<u8>,
+}
+
+impl DictionaryWriter {
+    pub fn new(family: Family) -> Self {
+        Self { list: ListWriter::new(family), previous: Vec::new() }
+    }
+
+    /// Keys must ascend. Says whether this one ended a block.
+    pub fn push(&mut self, output: &mut Output<'_>, key: &[u8], body: &[u8]) -> bool {
+        if self.list.block.is_empty() {
+            let telling = key.len().min(shared_prefix(&self.previous, key) + 1);
+            self.list.separate(&key[..telling]);
+            self.previous.clear();
+        }
+        self.list.block.front_coded(&self.previous, key);
+        self.list.block.sized(body);
+        key.clone_into(&mut self.previous);
+        self.list.count_entry();
+        let is_full = self.list.is_full();
+        if is_full {
+            self.list.end_block(output);
+        }
+        is_full
+    }
+
+    pub fn finish(self, output: &mut Output<'_>) -> BlockList {
+        self.list.finish(output)
+    }
+}
+
+#[derive(Debug)]
+pub struct Dictionary(pub BlockIndex);
+
+#[derive(Debug, Default)]
+pub struct DictionaryBlock {
+    keys: SortedStrings,
+    /// Where each body starts, and where the last one ends.
+    starts: Vec<u32>,
+    bodies: Vec<u8>,
+}
+
+/// A key that was found.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    content: Arc<DictionaryBlock>,
+    pub block: usize,
+    pub place: usize,
+}
+
+impl Dictionary {
+    pub fn find(&self, blocks: &mut Blocks<'_>, key: &[u8]) -> Attempt<Option<Entry>> {
+        self.0.block_of_key(key).map_or(Ok(None), |block| self.find_in(blocks, block, key))
+    }
+
+    pub fn find_in(
+        &self,
+        blocks: &mut Blocks<'_>,
+        block: usize,
+        key: &[u8],
+    ) -> Attempt<Option<Entry>> {
+        let content = self.0.get(blocks, block, DictionaryBlock::decode)?;
+        Ok(content.keys.search(key).ok().map(|place| Entry { content, block, place }))
+    }
+
+    /// A key's number among all keys, or the number that it would get.
+    pub fn search(&self, blocks: &mut Blocks<'_>, key: &[u8]) -> Attempt<Result<u32, u32>> {
+        let Some(block) = self.0.block_of_key(key) else { return Ok(Err(0)) };
+        let number = |place| self.0.first_entry(block) + place as u32;
+        let content = self.0.get(blocks, block, DictionaryBlock::decode)?;
+        Ok(content.keys.search(key).map(number).map_err(number))
+    }
+
+    pub fn entry(&self, blocks: &mut Blocks<'_>, number: u32) -> Attempt<Entry> {
+        let (block, place) = self.0.place_of_entry(blocks, number)?;
+        Ok(Entry { content: self.0.get(blocks, block, DictionaryBlock::decode)?, block, place })
+    }
+}
+
+impl Entry {
+    pub fn key(&self) -> &[u8] {
+        self.content.keys.get(self.place)
+    }
+
+    pub fn body(&self) -> Reader<'_> {
+        let DictionaryBlock { starts, bodies, .. } = &*self.content;
+        Reader(&bodies[starts[self.place] as usize..starts[self.place + 1] as usize])
+    }
+}
+
+impl DictionaryBlock {
+    fn decode(bytes: &[u8], count: usize) -> Result<Self, Malformed> {
+        let (mut reader, mut block) = (Reader(bytes), Self { starts: vec![0], ..Self::default() });
+        for _ in 0..count {
+            block.keys.push_from(&mut reader)?;
+            block.bodies.extend_from_slice(reader.sized()?);
+            block.starts.push(block.bodies.len() as u32);
+        }
+        Ok(block)
+    }
+}
+
+impl Decoded for DictionaryBlock {
+    fn heap_bytes(&self) -> usize {
+        self.keys.heap_bytes() + self.starts.heap_bytes() + self.bodies.heap_bytes()
+    }
+}

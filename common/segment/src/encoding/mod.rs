@@ -1,0 +1,5 @@
+//! Encodings that several families share.
+
+pub mod dictionary;
+pub mod packed;
+pub mod sorted_strings;

@@ -1,0 +1,78 @@
+//! Ascending byte strings in memory, laid out so that a search touches few cache lines.
+
+use std::ops::Range;
+
+use ysearch_model::{Malformed, wire::Reader};
+
+#[derive(Debug, Default)]
+pub struct SortedStrings {
+    heads: Vec<u64>,
+    ends: Vec<u32>,
+    bytes: Vec<u8>,
+}
+
+/// A string's first eight bytes. Where heads differ, they order as their strings do.
+#[inline]
+pub fn head(string: &[u8]) -> u64 {
+    match string.first_chunk() {
+        Some(first) => u64::from_be_bytes(*first),
+        None => {
+            (0..).zip(string).fold(0, |head, (at, &byte)| head | u64::from(byte) << (56 - 8 * at))
+        }
+    }
+}
+
+impl SortedStrings {
+    /// Reads the next string, front-coded against the last.
+    pub fn push_from(&mut self, reader: &mut Reader<'_>) -> Result<(), Malformed> {
+        let (shared, start): (usize, _) = (reader.varint()?, self.bytes.len());
+        let last = self.len().checked_sub(1).map_or(0..0, |last| self.range(last));
+        if shared > last.len() {
+            return Err(Malformed("shared prefix"));
+        }
+        self.bytes.extend_from_within(last.start..last.start + shared);
+        self.bytes.extend_from_slice(reader.sized()?);
+        self.heads.push(head(&self.bytes[start..]));
+        self.ends.push(self.bytes.len().try_into().map_err(|_| Malformed("length"))?);
+        Ok(())
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[self.range(index)]
+    }
+
+    /// As [`slice::binary_search`].
+    pub fn search(&self, string: &[u8]) -> Result<usize, usize> {
+        let wanted = head(string);
+        let mut low = self.heads.partition_point(|&head| head < wanted);
+        let mut high = match self.heads[low..] {
+            [_, second, ..] if second == wanted => {
+                self.heads.partition_point(|&head| head <= wanted)
+            }
+            [first, ..] if first == wanted => low + 1,
+            _ => low,
+        };
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.get(middle).cmp(string) {
+                std::cmp::Ordering::Less => low = middle + 1,
+                std::cmp::Ordering::Equal => return Ok(middle),
+                std::cmp::Ordering::Greater => high = middle,
+            }
+        }
+        Err(low)
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.heads.capacity() * 8 + self.ends.capacity() * 4 + self.bytes.capacity()
+    }
+
+    fn range(&self, index: usize) -> Range<usize> {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        start as usize..self.ends[index] as usize
+    }
+}

@@ -1,0 +1,117 @@
+//! A filterable field's dictionary of sort keys. A value's entry holds its documents, as a part.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ysearch_model::{FieldId, Malformed};
+use ysearch_proto::storage::{FieldSummary, ValueFieldIndex};
+use ysearch_store::{Attempt, Blocks};
+
+use super::{
+    docvalues::{self, Column},
+    postings::{Postings, PostingsWriter},
+};
+use crate::{
+    container::{Family, Files, LoneBlock, Output, Part},
+    encoding::dictionary::{Dictionary, DictionaryWriter},
+};
+
+/// Every generation repeats a segment's bounds, so they stay short.
+const BOUND_BYTES: usize = 32;
+
+pub struct ValueFieldWriter {
+    summary: FieldSummary,
+    dictionary: DictionaryWriter,
+    postings: PostingsWriter,
+    body: Vec<u8>,
+    last_key: Vec<u8>,
+    pairs: Vec<(u32, u32)>,
+}
+
+impl ValueFieldWriter {
+    pub fn new(field: FieldId) -> Self {
+        Self {
+            summary: FieldSummary { field: field.0, ..<_>::default() },
+            dictionary: DictionaryWriter::new(Family::Filters),
+            postings: PostingsWriter::default(),
+            body: Vec::new(),
+            last_key: Vec::new(),
+            pairs: Vec::new(),
+        }
+    }
+
+    /// Sort keys must ascend, and each has at least one document.
+    pub fn push(&mut self, output: &mut Output<'_>, key: &[u8], ordinals: &[u32]) {
+        let number = self.pairs.last().map_or(0, |&(_, last)| last + 1);
+        if number == 0 {
+            self.summary.lowest = Bytes::copy_from_slice(&key[..key.len().min(BOUND_BYTES)]);
+        }
+        key.clone_into(&mut self.last_key);
+        self.pairs.extend(ordinals.iter().map(|&ordinal| (ordinal, number)));
+        self.body.clear();
+        Part::write(output, Family::Filters, self.postings.documents(ordinals), &mut self.body);
+        self.dictionary.push(output, key, &self.body);
+    }
+
+    pub fn finish(
+        mut self,
+        output: &mut Output<'_>,
+        documents: u32,
+    ) -> (ValueFieldIndex, FieldSummary) {
+        if self.last_key.len() <= BOUND_BYTES {
+            self.summary.highest = self.last_key.into();
+        }
+        let index = ValueFieldIndex {
+            field: self.summary.field,
+            values: Some(self.dictionary.finish(output)),
+            column: Some(
+                output.block(Family::Docvalues, &docvalues::write(&self.pairs, documents)),
+            ),
+        };
+        (index, self.summary)
+    }
+}
+
+#[derive(Debug)]
+pub struct ValueField {
+    pub id: FieldId,
+    documents: u32,
+    values: Dictionary,
+    column: LoneBlock,
+}
+
+impl ValueField {
+    pub(crate) fn open(
+        index: ValueFieldIndex,
+        files: &Files,
+        documents: u32,
+    ) -> Result<Self, Malformed> {
+        Ok(Self {
+            id: FieldId(index.field),
+            documents,
+            values: Dictionary(files.index(Family::Filters, index.values)?),
+            column: files.block(Family::Docvalues, index.column)?,
+        })
+    }
+
+    pub fn distinct_values(&self) -> u32 {
+        self.values.0.entries()
+    }
+
+    /// A sort key's number in the column, or the number of the next greater one.
+    pub fn search(&self, blocks: &mut Blocks<'_>, key: &[u8]) -> Attempt<Result<u32, u32>> {
+        self.values.search(blocks, key)
+    }
+
+    pub fn documents(&self, blocks: &mut Blocks<'_>, key: &[u8]) -> Attempt<Option<Arc<Postings>>> {
+        let Some(entry) = self.values.find(blocks, key)? else { return Ok(None) };
+        let index = &self.values.0;
+        let part = index.check(blocks, entry.block, Part::read(&mut entry.body()))?;
+        let decode = |bytes: &[u8]| Postings::decode_documents(bytes, self.documents);
+        part.get(blocks, &index.file, (index, entry.block), decode).map(Some)
+    }
+
+    pub fn column(&self, blocks: &mut Blocks<'_>) -> Attempt<Arc<Column>> {
+        self.column.get(blocks, |bytes| Column::decode(bytes, self.documents))
+    }
+}

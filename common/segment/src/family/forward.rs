@@ -1,0 +1,88 @@
+//! Each document's terms, as ascending references into `hashterms`. A block is three packed
+//! sequences: terms per document, the gaps between references, and the counts less one. A field's
+//! length is the sum of the counts of its references.
+
+use ysearch_model::{Malformed, wire::Reader};
+use ysearch_proto::storage::BlockList;
+use ysearch_store::{Attempt, Blocks, Decoded};
+
+use crate::{
+    container::{BlockIndex, Family, ListWriter, Output},
+    encoding::packed::{close_gaps, pack, push_gaps, starts, unpack},
+};
+
+/// Matching reads whole segments, so blocks can be large.
+const TERMS_PER_BLOCK: usize = 16 << 10;
+
+pub struct ForwardWriter {
+    list: ListWriter,
+    terms: Vec<u32>,
+    gaps: Vec<u32>,
+    repeats: Vec<u32>,
+}
+
+impl ForwardWriter {
+    pub fn new() -> Self {
+        let list = ListWriter::new(Family::Forward);
+        Self { list, terms: Vec::new(), gaps: Vec::new(), repeats: Vec::new() }
+    }
+
+    pub fn push(&mut self, output: &mut Output<'_>, references: &[u32], counts: &[u32]) {
+        self.terms.push(references.len() as u32);
+        push_gaps(references, &mut self.gaps);
+        self.repeats.extend(counts.iter().map(|count| count - 1));
+        self.list.count_entry();
+        if self.gaps.len() + self.terms.len() >= TERMS_PER_BLOCK {
+            self.end_block(output);
+        }
+    }
+
+    pub fn finish(mut self, output: &mut Output<'_>) -> BlockList {
+        self.end_block(output);
+        self.list.finish(output)
+    }
+
+    fn end_block(&mut self, output: &mut Output<'_>) {
+        for numbers in [&mut self.terms, &mut self.gaps, &mut self.repeats] {
+            pack(numbers, &mut self.list.block);
+            numbers.clear();
+        }
+        self.list.end_block(output);
+    }
+}
+
+struct ForwardBlock {
+    starts: Vec<u32>,
+    terms: Vec<(u32, u32)>,
+}
+
+impl ForwardBlock {
+    fn decode(bytes: &[u8], documents: usize) -> Result<Self, Malformed> {
+        let mut reader = Reader(bytes);
+        let starts = starts(unpack(&mut reader, documents)?.into_iter())?;
+        let mut references = unpack(&mut reader, starts[documents] as usize)?;
+        for &[start, end] in starts.array_windows() {
+            close_gaps(&mut references[start as usize..end as usize], u32::MAX)?;
+        }
+        let counts = unpack(&mut reader, references.len())?;
+        let counts = counts.into_iter().map(|repeats| repeats.saturating_add(1));
+        Ok(Self { starts, terms: references.into_iter().zip(counts).collect() })
+    }
+}
+
+impl Decoded for ForwardBlock {
+    fn heap_bytes(&self) -> usize {
+        self.starts.heap_bytes() + self.terms.heap_bytes()
+    }
+}
+
+/// A document's (reference, count) pairs.
+pub fn read(
+    forward: &BlockIndex,
+    blocks: &mut Blocks<'_>,
+    ordinal: u32,
+) -> Attempt<Vec<(u32, u32)>> {
+    let (block, place) = forward.place_of_entry(blocks, ordinal)?;
+    let block = forward.get(blocks, block, ForwardBlock::decode)?;
+    Ok(block.terms[block.starts[place] as usize..block.starts[place + 1] as usize].to_vec())
+}

@@ -1,0 +1,80 @@
+//! The key run, a page to a block, and a Bloom filter that sets four bits of one word per ID.
+
+use bytes::Bytes;
+use ysearch_model::{DocumentId, KeyEntry, KeyPage, Malformed};
+use ysearch_proto::storage::{BlockList, BlockPlace};
+use ysearch_store::{Attempt, Blocks, Decoded, attempt_all};
+
+use crate::container::{BlockIndex, Family, ListWriter, LoneBlock, Output};
+
+/// About one absent ID in a hundred gets through.
+const IDS_PER_WORD: usize = 5;
+
+pub fn write(output: &mut Output<'_>, pages: &[KeyPage], records: u32) -> (BlockList, BlockPlace) {
+    let mut list = ListWriter::new(Family::Meta);
+    let mut filter = vec![0_u64; records as usize / IDS_PER_WORD + 1];
+    for page in pages {
+        for id in page.ids() {
+            let (word, bits) = filter_bits(id, filter.len());
+            filter[word] |= bits;
+            list.count_entry();
+        }
+        list.separate(&page.first_id().0.to_be_bytes());
+        list.block.extend_from_slice(page.as_bytes());
+        list.end_block(output);
+    }
+    let filter: Vec<u8> = filter.into_iter().flat_map(u64::to_le_bytes).collect();
+    (list.finish(output), output.block(Family::Meta, &filter))
+}
+
+/// An ID is a hash already.
+fn filter_bits(DocumentId(id): DocumentId, words: usize) -> (usize, u64) {
+    let bits = (0..4).fold(0, |bits, turn| bits | 1 << (id >> (6 * turn) & 63));
+    ((((id >> 64) * words as u128) >> 64) as usize, bits)
+}
+
+#[derive(Debug)]
+pub struct KeyRun {
+    pub pages: BlockIndex,
+    pub filter: LoneBlock,
+    pub records: u32,
+}
+
+struct CachedPage(KeyPage);
+
+impl Decoded for CachedPage {
+    fn heap_bytes(&self) -> usize {
+        self.0.as_bytes().len()
+    }
+}
+
+impl KeyRun {
+    pub fn all_pages(&self, blocks: &mut Blocks<'_>) -> Attempt<Vec<KeyPage>> {
+        attempt_all((0..self.pages.blocks()).map(|block| self.page(blocks, block)))
+    }
+
+    /// The entries of those IDs that the run holds, in their order.
+    pub fn find(&self, blocks: &mut Blocks<'_>, ids: &[DocumentId]) -> Attempt<Vec<KeyEntry>> {
+        let filter = self.filter.get(blocks, |bytes| match bytes.as_chunks() {
+            (words @ [_, ..], []) => Ok(words.iter().copied().map(u64::from_le_bytes).collect()),
+            _ => Err(Malformed("membership filter")),
+        })?;
+        let may_hold = |id: &&DocumentId| {
+            let (word, bits) = filter_bits(**id, Vec::len(&filter));
+            filter[word] & bits == bits
+        };
+        let found = attempt_all(ids.iter().filter(may_hold).map(|&id| {
+            let Some(block) = self.pages.block_of_key(&id.0.to_be_bytes()) else { return Ok(None) };
+            let entry = self.page(blocks, block)?.find(id);
+            let is_sound = entry.as_ref().is_none_or(|entry| entry.ordinal < self.records);
+            self.pages.check(blocks, block, is_sound.then_some(entry).ok_or(Malformed("ordinal")))
+        }))?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    fn page(&self, blocks: &mut Blocks<'_>, block: usize) -> Attempt<KeyPage> {
+        let decode =
+            |bytes: &[u8], _| KeyPage::decode(Bytes::copy_from_slice(bytes)).map(CachedPage);
+        Ok(self.pages.get(blocks, block, decode)?.0.clone())
+    }
+}

@@ -1,0 +1,27 @@
+//! The segment format: a module for each family, with its writer and its reader side by side.
+//! `docs/formats.md` describes the bytes. It depends on the model, the protos and the store.
+//!
+//! [`build`] inverts records and feeds the one `SegmentWriter`. [`Segment`] reads by range, in the
+//! rounds of [`ysearch_store::BlockCache::read`].
+
+mod build;
+mod container;
+mod encoding;
+mod family;
+mod reader;
+mod writer;
+
+pub use build::{BuiltSegment, SegmentError, Superseded, build};
+pub use container::{BuiltFile, FORMAT, Scratch};
+pub use family::{
+    docvalues::Column,
+    filters::ValueField,
+    hashterms::term_hash,
+    impact::Impact,
+    lengths::{Lengths, decode_length},
+    positions::Positions,
+    postings::{Bitset, PADDING, Postings, PostingsWindow, WINDOW, WINDOW_WORDS},
+    stats::TermStatistics,
+    terms::{TermEntry, TextField},
+};
+pub use reader::{ForwardTerm, Row, Segment, fetch};
