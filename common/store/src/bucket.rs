@@ -65,14 +65,14 @@ impl Bucket {
         }
     }
 
-    /// Overwrites an object that was last seen as `seen`. Gives false if the store noticed that it
+    /// Overwrites an object that was last seen as `seen`. Gives none if the store noticed that it
     /// has changed since, which not every store does.
     pub async fn replace(
         &self,
         object: &Path,
         seen: Option<&Revision>,
         bytes: Bytes,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<Option<Revision>, StoreError> {
         let mode = match seen {
             _ if !self.conditional_writes => PutMode::Overwrite,
             Some(seen) => PutMode::Update(seen.version.clone()),
@@ -81,11 +81,11 @@ impl Bucket {
         let mut outcome = self.store.put_opts(object, bytes.clone().into(), mode.into()).await;
         // A local folder can create on condition, but not update.
         if let Err(Error::NotImplemented { .. }) = outcome {
-            outcome = self.store.put(object, bytes.into()).await;
+            outcome = self.store.put(object, bytes.clone().into()).await;
         }
         match outcome {
-            Ok(_) => Ok(true),
-            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(false),
+            Ok(put) => Ok(Some(Revision { bytes, version: put.into() })),
+            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(None),
             Err(error) => Err(StoreError::unavailable(object, error)),
         }
     }

@@ -1,0 +1,16 @@
+//! Why a generation cannot be had.
+
+use ysearch_model::{GenerationNumber, NamespaceName};
+use ysearch_store::StoreError;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CatalogError {
+    #[error("namespace {0} does not exist")]
+    NotFound(NamespaceName),
+    #[error("namespace {namespace} has not reached generation {wanted} yet; it is at {found}")]
+    Behind { namespace: NamespaceName, wanted: GenerationNumber, found: GenerationNumber },
+    #[error("namespace {namespace} was last confirmed over follower.max_staleness ago: {cause}")]
+    TooStale { namespace: NamespaceName, cause: String },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}

@@ -1,0 +1,220 @@
+//! Following `latest`, for the namespaces in use, without ever stepping back.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use ysearch_model::{Clock, Digest, GenerationId, GenerationNumber, NamespaceName};
+use ysearch_store::{Bucket, StoreError, names};
+
+use crate::{Catalog, CatalogError, Generation};
+
+/// How long a reader that has a generation waits for a bucket that does not answer.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug)]
+pub struct FollowerSettings {
+    pub poll_interval: Duration,
+    pub max_staleness: Duration,
+}
+
+/// It has no task of its own: a reader that finds its knowledge too old checks `latest`, once for
+/// all who are waiting.
+#[derive(Debug)]
+pub struct Follower {
+    bucket: Bucket,
+    clock: Arc<dyn Clock>,
+    settings: FollowerSettings,
+    trails: RwLock<HashMap<NamespaceName, Arc<Trail>>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub generation: Arc<Generation>,
+    /// Why `latest` could not be read, if it could not.
+    pub stale: Option<String>,
+}
+
+#[derive(Debug, Default)]
+struct Trail {
+    knowledge: Mutex<Knowledge>,
+    checking: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Knowledge {
+    generation: Option<Arc<Generation>>,
+    /// The highest generation ever seen. It outlives a close.
+    highest: Option<(GenerationId, Digest)>,
+    checks_started: u64,
+    last_check: Option<Check>,
+    /// When the last check that succeeded began.
+    confirmed: Duration,
+}
+
+#[derive(Clone, Debug)]
+struct Check {
+    number: u64,
+    /// When it began or, if it failed, when it gave up.
+    at: Duration,
+    failure: Option<StoreError>,
+}
+
+impl Follower {
+    pub fn new(bucket: Bucket, clock: Arc<dyn Clock>, settings: FollowerSettings) -> Self {
+        Self { bucket, clock, settings, trails: RwLock::default() }
+    }
+
+    /// The warm path: the generation, if it was confirmed within the poll interval.
+    pub fn fresh(&self, namespace: &NamespaceName) -> Option<Arc<Generation>> {
+        let trails = self.trails.read();
+        let knowledge = trails.get(namespace)?.knowledge.lock();
+        let check = knowledge.last_check.as_ref()?;
+        let generation = knowledge.generation.as_ref()?;
+        let is_usable = check.failure.is_none() && !generation.state.is_dropped();
+        (is_usable && self.is_recent(check)).then(|| generation.clone())
+    }
+
+    /// The generation as of at most one poll interval ago.
+    pub async fn current(&self, namespace: &NamespaceName) -> Result<Seen, CatalogError> {
+        let visit = self.visit(namespace);
+        let trail = &visit.trail;
+        let knowledge = trail.knowledge.lock().clone();
+        let exists = knowledge.generation.as_ref().is_some_and(|known| !known.state.is_dropped());
+        // While the bucket is failing, one reader at a time waits for it.
+        let is_settled = |check: &Check| {
+            self.is_recent(check) || check.failure.is_some() && trail.checking.try_lock().is_err()
+        };
+        if exists && knowledge.last_check.as_ref().is_some_and(is_settled) {
+            return self.answer(namespace, knowledge);
+        }
+        self.check(&visit, |check| exists && self.is_recent(check)).await
+    }
+
+    /// A nudge: the generation as of a check that begins after this call.
+    pub async fn refresh(&self, namespace: &NamespaceName) -> Result<Seen, CatalogError> {
+        self.check(&self.visit(namespace), |_| false).await
+    }
+
+    /// A generation that has at least the number, as a write's answer gave it.
+    pub async fn at_least(
+        &self,
+        namespace: &NamespaceName,
+        wanted: GenerationNumber,
+    ) -> Result<Seen, CatalogError> {
+        if let Some(generation) = self.fresh(namespace).filter(|fresh| fresh.id.number >= wanted) {
+            return Ok(Seen { generation, stale: None });
+        }
+        let seen = self.refresh(namespace).await?;
+        match seen.generation.id.number {
+            found if found >= wanted => Ok(seen),
+            found => Err(CatalogError::Behind { namespace: namespace.clone(), wanted, found }),
+        }
+    }
+
+    /// Lets go of an idle namespace, and remembers only how far it had got.
+    pub fn close(&self, namespace: &NamespaceName) {
+        if let Some(trail) = self.trails.read().get(namespace) {
+            trail.knowledge.lock().generation = None;
+        }
+    }
+
+    fn visit<'a>(&'a self, namespace: &'a NamespaceName) -> Visit<'a> {
+        let trail = self.trails.write().entry(namespace.clone()).or_default().clone();
+        Visit { follower: self, namespace, trail }
+    }
+
+    fn is_recent(&self, check: &Check) -> bool {
+        self.clock.monotonic().saturating_sub(check.at) < self.settings.poll_interval
+    }
+
+    /// Reads `latest`, unless a check that ends meanwhile began after this call or `suffices`.
+    async fn check(
+        &self,
+        Visit { namespace, trail, .. }: &Visit<'_>,
+        suffices: impl Fn(&Check) -> bool,
+    ) -> Result<Seen, CatalogError> {
+        let Trail { knowledge, checking } = &**trail;
+        let started_before = knowledge.lock().checks_started;
+        let _checking = checking.lock().await;
+        let before = knowledge.lock().clone();
+        let is_closed = before.generation.is_none() && before.highest.is_some();
+        let serves = |check: &Check| check.number > started_before || suffices(check);
+        if !is_closed && before.last_check.as_ref().is_some_and(serves) {
+            return self.answer(namespace, before);
+        }
+
+        knowledge.lock().checks_started += 1;
+        let (number, began) = (before.checks_started + 1, self.clock.monotonic());
+        let outcome = self.read(namespace, &before).await;
+        let mut knowledge = knowledge.lock();
+        knowledge.last_check = Some(match outcome {
+            Ok(generation) => {
+                knowledge.highest = generation.as_ref().map(|found| (found.id, found.digest()));
+                (knowledge.generation, knowledge.confirmed) = (generation, began);
+                Check { number, at: began, failure: None }
+            }
+            Err(error) => Check { number, at: self.clock.monotonic(), failure: Some(error) },
+        });
+        self.answer(namespace, knowledge.clone())
+    }
+
+    async fn read(
+        &self,
+        namespace: &NamespaceName,
+        before: &Knowledge,
+    ) -> Result<Option<Arc<Generation>>, StoreError> {
+        let catalog = Catalog::new(self.bucket.clone(), namespace.clone());
+        let object = || names::latest(namespace).to_string();
+        let latest = catalog.latest(before.generation.as_ref());
+        let named = match before.generation {
+            None => latest.await?,
+            Some(_) => tokio::time::timeout(CHECK_TIMEOUT, latest).await.map_err(|_| {
+                StoreError::Unavailable { object: object(), cause: "it gave no answer".into() }
+            })??,
+        };
+        let Some((highest, digest)) = before.highest else { return Ok(named) };
+        match named {
+            Some(named) if named.descends_from(highest) => Ok(Some(named)),
+            Some(named) if named.id > highest => {
+                let cause = format!("generation {} does not descend from {highest}", named.id);
+                Err(StoreError::damaged(object(), cause))
+            }
+            _ => Ok(Some(Arc::new(catalog.load(highest, Some(digest)).await?))),
+        }
+    }
+
+    fn answer(&self, namespace: &NamespaceName, known: Knowledge) -> Result<Seen, CatalogError> {
+        let generation = known.generation.filter(|generation| !generation.state.is_dropped());
+        let age = self.clock.monotonic().saturating_sub(known.confirmed);
+        match (generation, known.last_check.and_then(|check| check.failure)) {
+            (None, None) => Err(CatalogError::NotFound(namespace.clone())),
+            (None, Some(failure)) => Err(failure.into()),
+            (Some(_), Some(failure)) if age > self.settings.max_staleness => {
+                let (namespace, cause) = (namespace.clone(), failure.to_string());
+                Err(CatalogError::TooStale { namespace, cause })
+            }
+            (Some(generation), failure) => {
+                Ok(Seen { generation, stale: failure.map(|failure| failure.to_string()) })
+            }
+        }
+    }
+}
+
+/// Leaves no trail behind for a name that has no generation, so that asking costs no memory.
+struct Visit<'a> {
+    follower: &'a Follower,
+    namespace: &'a NamespaceName,
+    trail: Arc<Trail>,
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        let mut trails = self.follower.trails.write();
+        // With the lock held, no other visit can begin or end.
+        let trail = std::mem::take(&mut self.trail);
+        if Arc::strong_count(&trail) == 2 && trail.knowledge.lock().highest.is_none() {
+            trails.remove(self.namespace);
+        }
+    }
+}

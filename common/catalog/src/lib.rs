@@ -1,0 +1,26 @@
+//! What a namespace holds at each moment: generations, the changes between them, liveness, and
+//! following `latest`. It depends on the model, the store and `proto/`, and knows a segment only
+//! by its summary.
+
+mod catalog;
+mod change;
+mod encoding;
+mod error;
+mod follower;
+mod generation;
+mod history;
+mod latest;
+mod liveness;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub use catalog::{Catalog, namespaces};
+pub use change::{Addition, Change, Refusal};
+pub use error::CatalogError;
+pub use follower::{Follower, FollowerSettings, Seen};
+pub use generation::{Draft, Generation, Link};
+pub use history::{LogEntry, Verified};
+pub use latest::{LatestWriter, MAX_CARRIED_BYTES};
+pub use liveness::{LiveSet, Liveness, StoredBitmap};
+pub use state::{ActiveSegment, Incarnation, SchemaLink, State, StatisticsEpoch};
