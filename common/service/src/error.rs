@@ -3,7 +3,9 @@
 use std::{error::Error, fmt::Display};
 
 use tonic::{Code, Status, codegen::http::StatusCode};
-use ysearch_model::{InvalidNamespaceName, Malformed};
+use ysearch_catalog::CatalogError;
+use ysearch_model::{InvalidNamespaceName, LimitExceeded, Malformed, SchemaError};
+use ysearch_store::StoreError;
 
 /// A gRPC message travels in a header, escaped to as much as three times its size, and a peer
 /// drops the connection at 16 KiB of headers.
@@ -140,6 +142,41 @@ impl From<InvalidNamespaceName> for ServiceError {
 impl From<Malformed> for ServiceError {
     fn from(error: Malformed) -> Self {
         Self::invalid(error)
+    }
+}
+
+impl From<LimitExceeded> for ServiceError {
+    fn from(error: LimitExceeded) -> Self {
+        Self::limit_exceeded(error)
+    }
+}
+
+impl From<SchemaError> for ServiceError {
+    fn from(error: SchemaError) -> Self {
+        match error {
+            SchemaError::Invalid(_) => Self::invalid(error),
+            SchemaError::Limit(_) => Self::limit_exceeded(error),
+            SchemaError::Incompatible { .. } => Self::conflict(error),
+        }
+    }
+}
+
+impl From<StoreError> for ServiceError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Unavailable { .. } => Self::unavailable(error),
+            _ => Self::damaged(error),
+        }
+    }
+}
+
+impl From<CatalogError> for ServiceError {
+    fn from(error: CatalogError) -> Self {
+        match error {
+            CatalogError::NotFound(_) => Self::not_found(error),
+            CatalogError::Behind { .. } | CatalogError::TooStale { .. } => Self::unavailable(error),
+            CatalogError::Store(error) => error.into(),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use object_store::{
 };
 use ysearch_model::Digest;
 
-use crate::StoreError;
+use crate::{Interposer, StoreError};
 
 /// Large enough that a remote store's latency is spread thin, small enough to hold several.
 const VERIFY_CHUNK_BYTES: u64 = 8 << 20;
@@ -46,6 +46,15 @@ impl Bucket {
         let store = LocalFileSystem::new_with_prefix(path)
             .map_err(|error| StoreError::unavailable(path.display(), error))?;
         Ok(Self::new(Arc::new(store.with_fsync(true)), true))
+    }
+
+    /// The same bucket, reached through an interposer.
+    pub fn behind(&self, interposer: &Interposer) -> Self {
+        Self::new(interposer.around(self.store.clone()), self.conditional_writes)
+    }
+
+    pub fn with_conditional_writes(self, conditional_writes: bool) -> Self {
+        Self { conditional_writes, ..self }
     }
 
     /// Writes an object that never changes. Finding the same bytes there is success, because a
