@@ -25,7 +25,7 @@ pub use ids::{
 pub use key_run::KeyPage;
 pub use limits::{LimitExceeded, Limits};
 pub use namespace::{InvalidNamespaceName, NamespaceName};
-pub use query::Query;
+pub use query::{Query, QueryError, Syntax};
 pub use record::{KeyEntry, Locator, Rank, Record};
 pub use schema::{
     DEFAULT_KEY, Field, FieldId, FieldKind, Inference, Schema, SchemaDraft, SchemaError,

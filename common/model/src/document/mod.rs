@@ -2,6 +2,8 @@
 
 mod projection;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::{borrow::Cow, fmt::Display};

@@ -4,6 +4,8 @@ mod draft;
 mod evolution;
 mod field;
 mod inference;
+#[cfg(test)]
+mod tests;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
