@@ -8,7 +8,7 @@ use ysearch_model::{
     wire::{Reader, Writer, shared_prefix},
 };
 use ysearch_proto::storage::BlockList;
-use ysearch_store::{Attempt, Blocks, Decoded};
+use ysearch_store::{Attempt, Blocks, Decoded, attempt_all};
 
 use super::sorted_strings::SortedStrings;
 use crate::container::{BlockIndex, Family, ListWriter, Output};
@@ -86,6 +86,22 @@ impl Dictionary {
         let number = |place| self.0.first_entry(block) + place as u32;
         let content = self.0.get(blocks, block, DictionaryBlock::decode)?;
         Ok(content.keys.search(key).map(number).map_err(number))
+    }
+
+    /// The numbers of those of some ascending keys that are there.
+    pub fn numbers(&self, blocks: &mut Blocks<'_>, mut keys: &[Vec<u8>]) -> Attempt<Vec<u32>> {
+        let by_block = std::iter::from_fn(|| {
+            let block = self.0.block_of_key(keys.first()?);
+            let alike = keys.partition_point(|key| self.0.block_of_key(key) <= block);
+            Some((block, keys.split_off(..alike.max(1))?))
+        });
+        let found = attempt_all(by_block.map(|(block, keys)| {
+            let Some(block) = block else { return Ok(Vec::new()) };
+            let content = self.0.get(blocks, block, DictionaryBlock::decode)?;
+            let places = keys.iter().filter_map(|key| content.keys.search(key).ok());
+            Ok(places.map(|place| self.0.first_entry(block) + place as u32).collect())
+        }))?;
+        Ok(found.concat())
     }
 
     pub fn entry(&self, blocks: &mut Blocks<'_>, number: u32) -> Attempt<Entry> {

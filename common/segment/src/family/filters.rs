@@ -103,6 +103,11 @@ impl ValueField {
         self.values.search(blocks, key)
     }
 
+    /// The numbers of those of some ascending sort keys that are there.
+    pub fn numbers(&self, blocks: &mut Blocks<'_>, keys: &[Vec<u8>]) -> Attempt<Vec<u32>> {
+        self.values.numbers(blocks, keys)
+    }
+
     pub fn documents(&self, blocks: &mut Blocks<'_>, key: &[u8]) -> Attempt<Option<Arc<Postings>>> {
         let Some(entry) = self.values.find(blocks, key)? else { return Ok(None) };
         let index = &self.values.0;

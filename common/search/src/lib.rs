@@ -1,0 +1,19 @@
+//! The evaluator. A [`Plan`] is a question resolved against a schema. [`Plan::prepare`] fetches
+//! what it needs of some segments, and [`Prepared::rank`] then computes without any I/O.
+//! It depends on the model, the store and the segment format.
+
+mod bm25;
+mod live;
+mod plan;
+mod prepare;
+mod rank;
+mod set;
+mod statistics;
+mod top;
+mod window;
+
+pub use live::LiveSegment;
+pub use plan::{Operator, Plan, PlanError, Question};
+pub use prepare::Prepared;
+pub use statistics::{FieldStatistics, Statistics};
+pub use top::{Hit, Partial};

@@ -1,0 +1,102 @@
+//! How a group finds its best documents: in passes over its optional clauses, highest bound first.
+//!
+//! A pass takes the documents that match one of them and none before it. So each pass is a
+//! conjunction, which its rarest clause leads, and has a lower bound than the last. Any later
+//! clause without which the pass could not reach the threshold is required too.
+
+use ysearch_segment::WINDOW;
+
+use super::{
+    batch::{Batch, Found, Sink},
+    clause::{Clause, Kind},
+    group::{GroupClause, apply_all, arrange, bound_of, cost_of, exclude_all},
+    mask::Mask,
+};
+
+/// With more passes in view than this, adding their clauses up in one array is quicker.
+const MOST_PASSES: usize = 24;
+
+impl GroupClause<'_> {
+    pub fn collect(&self, mut need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
+        let (found, mut required, mut tests) = (&mut Found::default(), Vec::new(), Vec::new());
+        let mut done = 0;
+        loop {
+            let (earlier, rest) = self.should.split_at(done);
+            let essential = self.essential(rest, need);
+            let rarest_must = self.must.first().map_or(usize::MAX, |clause| clause.cost);
+            let total = bound_of(&self.must) + bound_of(rest);
+            if total < need || (self.must.is_empty() && rest.is_empty()) {
+                return need;
+            }
+            // Where a `must` leads anyway, a single pass takes all that is left.
+            let is_last = rest.first().is_none_or(|next| rarest_must <= next.cost)
+                || (essential.len() > MOST_PASSES && rarest_must <= cost_of(essential));
+            let summed = if !is_last && essential.len() > MOST_PASSES { essential } else { &[] };
+
+            let is_needed = |clause: &Clause<'_>| total - clause.bound < need - total * 1e-12;
+            let needed = rest.partition_point(is_needed).max(usize::from(!is_last));
+            let (promoted, optional) = if summed.is_empty() {
+                rest.split_at(needed)
+            } else {
+                (summed, &rest[summed.len()..])
+            };
+            required.clear();
+            required.extend(self.must.iter().chain(if summed.is_empty() { promoted } else { &[] }));
+            required
+                .sort_unstable_by_key(|clause| clause.cost_to_lead(need - (total - clause.bound)));
+            let (lead, others) = required.split_at(usize::from(summed.is_empty()));
+            let ahead = arrange(others.iter().copied(), optional, &mut tests);
+
+            let lead_need = need - ahead;
+            let mut complete = |batch: &mut Batch| {
+                apply_all(&tests, batch, need, found);
+                exclude_all(&self.must_not, batch, found);
+                exclude_all(earlier, batch, found);
+                need = batch.flush(need, sink);
+                need - ahead
+            };
+            match lead {
+                [lead] => lead.collect(lead_need, batch, &mut complete),
+                _ => collect_sums(summed, lead_need, batch, &mut complete),
+            };
+            if is_last {
+                return need;
+            }
+            done += summed.len().max(1);
+        }
+    }
+
+    /// Those of `rest` of which a document must match at least one to reach `need`.
+    fn essential<'c, 'a>(&self, rest: &'c [Clause<'a>], need: f64) -> &'c [Clause<'a>] {
+        let mut reach = bound_of(&self.must);
+        let last = rest.iter().rposition(|clause| {
+            reach += clause.bound;
+            reach >= need
+        });
+        &rest[..last.map_or(0, |last| last + 1)]
+    }
+}
+
+impl Clause<'_> {
+    fn cost_to_lead(&self, need: f64) -> usize {
+        match &self.kind {
+            Kind::Group(group) if group.must.is_empty() => {
+                cost_of(group.essential(&group.should, need))
+            }
+            _ => self.cost,
+        }
+    }
+}
+
+fn collect_sums(clauses: &[Clause<'_>], need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
+    let (mut sums, mut matched) = (vec![0.0; WINDOW], Mask::CLEAR);
+    for clause in clauses {
+        clause.for_each_batch(batch, |batch| {
+            for (offset, score) in batch.iter() {
+                sums[usize::from(offset)] += score;
+                matched.set(offset);
+            }
+        });
+    }
+    batch.feed(matched.offsets().map(|offset| (offset, sums[usize::from(offset)])), need, sink)
+}

@@ -1,0 +1,119 @@
+//! A phrase in a window. It occurs no more often than any of its terms, so their frequencies bound
+//! its score. Signatures then rule out most of the rest, and only what is left has its positions
+//! compared.
+
+use ysearch_segment::Positions;
+
+use super::{
+    batch::{Batch, CAPACITY, Found, Sink},
+    clause::{Clause, Kind},
+    probe::probe,
+    term::TermClause,
+};
+
+pub struct PhraseTerm<'a> {
+    /// Scored with the whole phrase's weight.
+    pub term: TermClause<'a>,
+    pub positions: &'a Positions,
+    /// Its position in the phrase.
+    pub place: u32,
+}
+
+/// The rarest term comes first.
+pub struct PhraseClause<'a>(Vec<PhraseTerm<'a>>);
+
+/// Candidates that may still hold the phrase.
+struct Survivors {
+    len: usize,
+    offsets: [u16; CAPACITY],
+    places: [u8; CAPACITY],
+    /// Where the phrase could start, modulo 32.
+    starts: [u32; CAPACITY],
+}
+
+impl<'a> PhraseClause<'a> {
+    pub fn open(mut terms: Vec<PhraseTerm<'a>>) -> Clause<'a> {
+        terms.sort_unstable_by_key(|term| term.term.postings.len);
+        let bound = terms.iter().map(|term| term.term.bound()).fold(f64::MAX, f64::min);
+        Clause { bound, cost: terms[0].term.postings.len, kind: Kind::Phrase(Self(terms)) }
+    }
+
+    pub fn collect(&self, mut need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
+        let found = &mut Found::default();
+        self.0[0].term.collect(need, batch, &mut |batch| {
+            batch.sums[..batch.len].fill(0.0);
+            self.find(batch, need, found);
+            batch.require(found, need);
+            need = batch.flush(need, sink);
+            need
+        })
+    }
+
+    pub fn find(&self, batch: &Batch, need: f64, found: &mut Found) {
+        let survivors = self.screen(batch, found);
+        let offsets = &survivors.offsets[..survivors.len];
+        let mut postings = Vec::with_capacity(offsets.len() * self.0.len());
+        for term in &self.0 {
+            probe(&term.term.postings, offsets, found);
+            postings.extend_from_slice(&found.postings[..found.len]);
+        }
+        found.len = 0;
+        let scoring = self.0[0].term.scoring;
+        for (at, (&offset, &place)) in offsets.iter().zip(&survivors.places).enumerate() {
+            let of_term = |term: usize| usize::from(postings[term * offsets.len() + at]);
+            let terms = self.0.iter().enumerate();
+            let most =
+                terms.map(|(number, term)| term.term.postings.frequency(of_term(number))).min();
+            let sum = batch.sums[usize::from(place)];
+            if sum + scoring.score(most.unwrap_or(0), offset) < need {
+                continue;
+            }
+            let frequency = self.occurrences(survivors.starts[at], of_term);
+            if frequency > 0 {
+                found.places[found.len] = place;
+                found.sums[found.len] = sum + scoring.score(frequency, offset);
+                found.len += 1;
+            }
+        }
+    }
+
+    fn screen(&self, batch: &Batch, found: &mut Found) -> Survivors {
+        let mut survivors = Survivors {
+            len: batch.len,
+            offsets: batch.offsets,
+            places: std::array::from_fn(|place| place as u8),
+            starts: [u32::MAX; CAPACITY],
+        };
+        // The candidates mostly come from the rarest term, so it would rule none out by itself.
+        for PhraseTerm { term, positions, place } in self.0[1..].iter().chain(&self.0[..1]) {
+            let Survivors { len, offsets, places, starts } = &mut survivors;
+            probe(&term.postings, &offsets[..*len], found);
+            let (signatures, mut kept) = (&positions.signatures[term.postings.first..], 0);
+            for (&at, &posting) in found.places[..found.len].iter().zip(&found.postings) {
+                let (at, to) = (usize::from(at), kept % CAPACITY);
+                let common = starts[at] & signatures[usize::from(posting)].rotate_right(*place);
+                (offsets[to], places[to], starts[to]) = (offsets[at], places[at], common);
+                kept += usize::from(common != 0);
+            }
+            *len = kept;
+        }
+        survivors
+    }
+
+    /// How often the phrase occurs in one document, given each term's posting there.
+    fn occurrences(&self, possible_starts: u32, posting: impl Fn(usize) -> usize) -> u32 {
+        let positions = |number: usize| {
+            let PhraseTerm { term, positions, .. } = &self.0[number];
+            positions.of(term.postings.first + posting(number))
+        };
+        let starts =
+            positions(0).iter().filter_map(|position| position.checked_sub(self.0[0].place));
+        let is_whole = |&start: &u32| {
+            possible_starts >> (start % 32) & 1 == 1
+                && (1..self.0.len()).all(|number| {
+                    positions(number).binary_search(&(start + self.0[number].place)).is_ok()
+                })
+        };
+        starts.filter(is_whole).count() as u32
+    }
+}
