@@ -1,6 +1,16 @@
 //! The messages that cross the wire or rest in the bucket, generated from the `.proto` files
 //! beside this crate. It depends on no other crate of the workspace.
 
+mod json;
+
+/// The public API. A reply serializes, with `serde_json`, as the HTTP API gives it.
+pub mod v1 {
+    tonic::include_proto!("ysearch.v1");
+
+    /// For gRPC reflection.
+    pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/v1.binpb"));
+}
+
 /// What the bucket holds.
 pub mod storage {
     tonic::include_proto!("ysearch.storage");

@@ -4,5 +4,7 @@
 pub mod builder;
 pub mod control;
 mod error;
+pub mod settings;
 
 pub use error::{ErrorCode, ServiceError, ServiceResult};
+pub use settings::Settings;

@@ -1,0 +1,195 @@
+//! Every setting, with its default. `docs/settings.md` explains them.
+
+use std::{path::Path, time::Duration};
+
+use bytesize::ByteSize;
+use config::{Config, File, FileFormat};
+use serde::{Deserialize, Serialize};
+use ysearch_model::Limits;
+
+use crate::{ServiceError, ServiceResult};
+
+const VARIABLE_PREFIX: &str = "YSEARCH_";
+
+/// Declares a section: each setting with its type and its default.
+macro_rules! sections {
+    ($($(#[$about:meta])* $section:ident {
+        $($(#[$attribute:meta])* $name:ident: $kind:ty = $default:expr,)*
+    })*) => {$(
+        $(#[$about])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $section {
+            $($(#[$attribute])* pub $name: $kind,)*
+        }
+
+        impl Default for $section {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+    )*};
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub cache: CacheSettings,
+    pub catalog: CatalogSettings,
+    pub follower: FollowerSettings,
+    pub ingest: IngestSettings,
+    pub limits: Limits,
+    pub namespaces: NamespacesSettings,
+    pub search: SearchSettings,
+    pub server: ServerSettings,
+    pub store: StoreSettings,
+}
+
+sections! {
+    CacheSettings {
+        memory_bytes: ByteSize = ByteSize::mib(512),
+    }
+
+    CatalogSettings {
+        #[serde(with = "humantime_serde")]
+        retention: Duration = Duration::from_hours(24),
+    }
+
+    FollowerSettings {
+        #[serde(with = "humantime_serde")]
+        poll_interval: Duration = Duration::from_secs(1),
+        #[serde(with = "humantime_serde")]
+        max_staleness: Duration = Duration::from_mins(5),
+        #[serde(with = "humantime_serde")]
+        retired_generation_grace: Duration = Duration::from_secs(30),
+        #[serde(with = "humantime_serde")]
+        generation_overlap: Duration = Duration::from_mins(5),
+        #[serde(with = "humantime_serde")]
+        idle_close: Duration = Duration::from_mins(10),
+        /// What open namespaces may hold outside the cache: manifests, small segments, liveness.
+        open_bytes: ByteSize = ByteSize::mib(256),
+    }
+
+    IngestSettings {
+        seal_bytes: ByteSize = ByteSize::mib(64),
+        seal_documents: u64 = 100_000,
+        #[serde(with = "humantime_serde")]
+        seal_age: Duration = Duration::from_secs(30),
+    }
+
+    NamespacesSettings {
+        auto_create: bool = true,
+    }
+
+    SearchSettings {
+        /// For a request that gives none. A stream has it for each batch of hits.
+        #[serde(with = "humantime_serde")]
+        timeout: Duration = Duration::from_secs(30),
+        /// Reads under way, in all and for one namespace. More are refused.
+        concurrency: usize = 1024,
+        namespace_concurrency: usize = 64,
+        /// A namespace gets another worker for each time that it holds this much.
+        shard_bytes: ByteSize = ByteSize::mib(64),
+    }
+
+    ServerSettings {
+        /// How long a shutdown waits for the requests under way.
+        #[serde(with = "humantime_serde")]
+        drain_timeout: Duration = Duration::from_secs(20),
+    }
+
+    StoreSettings {
+        conditional_writes: bool = true,
+        instance_credentials: bool = false,
+    }
+}
+
+impl Settings {
+    /// The defaults, then a TOML file, then the variables `YSEARCH_A__B`, then each `a.b=value`.
+    pub fn load(
+        file: Option<&Path>,
+        variables: impl IntoIterator<Item = (String, String)>,
+        assignments: &[String],
+    ) -> ServiceResult<Self> {
+        let mut overrides: Vec<_> = variables.into_iter().filter_map(setting_of).collect();
+        for assignment in assignments {
+            let (name, value) = assignment.split_once('=').ok_or_else(|| {
+                ServiceError::invalid(format!("--set takes key=value, not {assignment:?}"))
+            })?;
+            overrides.push((name.trim().to_owned(), value.trim().to_owned()));
+        }
+        let mut layers = Config::builder();
+        if let Some(file) = file {
+            let unreadable = |error| ServiceError::invalid(error).context(file.display());
+            let text = std::fs::read_to_string(file).map_err(unreadable)?;
+            layers = layers.add_source(File::from_str(&text, FileFormat::Toml));
+        }
+        let settings = (overrides.into_iter())
+            .try_fold(layers, |layers, (name, value)| layers.set_override(name, value))
+            .and_then(|layers| layers.build()?.try_deserialize::<Self>())
+            .map_err(|error| ServiceError::invalid(error.to_string().trim_end()));
+        settings.and_then(Self::checked).map_err(|error| error.context("invalid settings"))
+    }
+
+    fn checked(self) -> ServiceResult<Self> {
+        let positive = [
+            ("ingest.seal_bytes", self.ingest.seal_bytes.as_u64()),
+            ("ingest.seal_documents", self.ingest.seal_documents),
+            ("search.concurrency", self.search.concurrency as u64),
+            ("search.namespace_concurrency", self.search.namespace_concurrency as u64),
+            ("search.shard_bytes", self.search.shard_bytes.as_u64()),
+            ("search.timeout", self.search.timeout.as_micros() as u64),
+        ];
+        match positive.iter().find(|(_, value)| *value == 0) {
+            Some((name, _)) => Err(ServiceError::invalid(format!("{name} must be above zero"))),
+            None => Ok(self),
+        }
+    }
+}
+
+/// A variable without a double underscore, such as `YSEARCH_SERVER`, is not a setting.
+fn setting_of((variable, value): (String, String)) -> Option<(String, String)> {
+    let name = variable.strip_prefix(VARIABLE_PREFIX).filter(|name| name.contains("__"))?;
+    Some((name.to_lowercase().replace("__", "."), value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(assignment: &str) -> ServiceResult<Settings> {
+        Settings::load(None, [], &[assignment.to_owned()])
+    }
+
+    #[test]
+    fn an_assignment_beats_a_variable_which_beats_the_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = "[ingest]\nseal_age = '1s'\nseal_documents = 1\nseal_bytes = '1KiB'";
+        std::fs::write(&file, text).unwrap();
+        let variables = [
+            ("YSEARCH_INGEST__SEAL_DOCUMENTS", "2"),
+            ("YSEARCH_INGEST__SEAL_BYTES", "2KiB"),
+            ("YSEARCH_SERVER", "not a setting"),
+        ];
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let assignments = ["ingest.seal_bytes=3000".to_owned()];
+        let found = Settings::load(Some(file.path()), variables, &assignments).unwrap().ingest;
+        assert_eq!(found.seal_age, Duration::from_secs(1));
+        assert_eq!((found.seal_documents, found.seal_bytes.as_u64()), (2, 3000));
+    }
+
+    #[test]
+    fn a_mistake_is_refused_by_name() {
+        for (assignment, name) in [
+            ("ingest.seal_byte=1", "seal_byte"),
+            ("ingets.seal_bytes=1", "ingets"),
+            ("ingest.seal_age=soon", "ingest.seal_age"),
+            ("limits.hits=-1", "limits.hits"),
+            ("search.concurrency=0", "search.concurrency"),
+            ("limits.hits", "key=value"),
+        ] {
+            let message = set(assignment).unwrap_err().message;
+            assert!(message.contains(name), "{assignment}: {message}");
+        }
+    }
+}
