@@ -1,0 +1,133 @@
+//! The connection to a server, and calls that are repeated while a retry can work.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+use tonic::{
+    Response, Status,
+    transport::{Channel, Endpoint},
+};
+use ysearch_model::{Entropy, SystemEntropy};
+use ysearch_proto::v1::{
+    ingest_client::IngestClient, namespaces_client::NamespacesClient, search_client::SearchClient,
+};
+use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
+
+use crate::output;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// A wait that is shorter than this is not worth a note.
+const SILENT_WAIT: Duration = Duration::from_secs(3);
+/// Half the time for which a server remembers an idempotency key.
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Client options")]
+pub struct ClientOptions {
+    /// The server to talk to
+    #[arg(long, global = true, value_name = "URL", env = "YSEARCH_SERVER")]
+    #[arg(default_value = "http://127.0.0.1:7420")]
+    server: String,
+    /// Print the HTTP API's reply
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// How long to repeat a call while the server is unavailable, up to 5m
+    #[arg(long, global = true, value_name = "DURATION", env = "YSEARCH_RETRY_FOR")]
+    #[arg(default_value = "30s", value_parser = humantime::parse_duration)]
+    retry_for: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    channel: Channel,
+    pub json: bool,
+    retry_for: Duration,
+}
+
+impl ClientOptions {
+    pub fn for_server(server: String) -> Self {
+        Self { server, json: false, retry_for: LONGEST_RETRY }
+    }
+
+    /// Fails at once if nothing listens. A connection that breaks later is made again.
+    pub async fn connect(self) -> Result<Client> {
+        let Self { server, json, retry_for } = self;
+        let url = if server.contains("://") { server } else { format!("http://{server}") };
+        let endpoint = Endpoint::from_shared(url.clone())
+            .with_context(|| format!("{url:?} is not a server's URL"))?
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(KEEP_ALIVE);
+        let channel = endpoint.connect().await.map_err(|error| {
+            let cause = anyhow!(error).root_cause().to_string();
+            anyhow!("no server at {url}: {cause}. Start `ysearch serve`, or name one with --server")
+        })?;
+        Ok(Client { channel, json, retry_for: retry_for.min(LONGEST_RETRY) })
+    }
+}
+
+impl Client {
+    pub fn ingest(&self) -> IngestClient<Channel> {
+        IngestClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn search(&self) -> SearchClient<Channel> {
+        SearchClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn namespaces(&self) -> NamespacesClient<Channel> {
+        NamespacesClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    /// Sends the same request until it is answered, so a write must carry an [`idempotency_key`].
+    pub async fn call<Request: Clone, Reply>(
+        &self,
+        request: Request,
+        send: impl AsyncFn(&Self, Request) -> Result<Response<Reply>, Status>,
+    ) -> ServiceResult<Reply> {
+        let (started, mut pause, mut has_noted) = (Instant::now(), FIRST_PAUSE, false);
+        loop {
+            let error = match send(self, request.clone()).await {
+                Ok(reply) => return Ok(reply.into_inner()),
+                Err(status) => ServiceError::from(status),
+            };
+            // A server that pushes back is working through its queue.
+            let is_busy = error.code == ErrorCode::Overloaded && !self.retry_for.is_zero();
+            let patience = if is_busy { LONGEST_RETRY } else { self.retry_for };
+            if !error.is_retryable() || started.elapsed() >= patience {
+                return Err(error);
+            }
+            if !has_noted && started.elapsed() > SILENT_WAIT {
+                output::note(format_args!("retrying: {error}"));
+                has_noted = true;
+            }
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    /// Prints the reply as JSON if that was asked for, and otherwise as `for_people` words it.
+    pub fn show<Reply: Serialize>(
+        &self,
+        reply: &Reply,
+        for_people: impl FnOnce(&Reply) -> Result<String>,
+    ) -> Result<()> {
+        output::print(if self.json { serde_json::to_string(reply)? } else { for_people(reply)? })
+    }
+}
+
+/// `call!(client, service.method(request))` is [`Client::call`] on that method.
+macro_rules! call {
+    ($client:expr, $service:ident.$method:ident($request:expr)) => {
+        $client.call($request, async |client, request| client.$service().$method(request).await)
+    };
+}
+pub(crate) use call;
+
+pub fn idempotency_key() -> Option<String> {
+    Some(format!("{:032x}", SystemEntropy.next_u128()))
+}

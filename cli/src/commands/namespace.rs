@@ -1,0 +1,62 @@
+//! `namespace …`
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+use ysearch_proto::v1::{Description, ListRequest};
+
+use super::Namespace;
+use crate::{
+    client::{Client, call},
+    output::{self, Table, plain},
+};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum NamespaceCommand {
+    /// Print the name of each namespace
+    List,
+    /// Show a namespace's generation, size and health
+    Describe(Namespace),
+    /// Remove a namespace's documents and schema
+    Drop(Namespace),
+}
+
+impl NamespaceCommand {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::List => {
+                let reply = call!(client, namespaces.list(ListRequest {})).await?;
+                if reply.namespaces.is_empty() && !client.json {
+                    output::note("there is no namespace yet; `ysearch push` creates one");
+                    return Ok(());
+                }
+                let names = reply.namespaces.iter().map(|namespace| plain(&namespace.name));
+                client.show(&reply, |_| Ok(Vec::from_iter(names).join("\n")))
+            }
+            Self::Describe(namespace) => {
+                let reply = call!(client, namespaces.describe(namespace.request())).await?;
+                client.show(&reply, description_table)
+            }
+            Self::Drop(namespace) => {
+                let reply = call!(client, namespaces.drop(namespace.request())).await?;
+                client.show(&reply, |reply| {
+                    Ok(format!("dropped {} in generation {}", namespace.name(), reply.generation))
+                })
+            }
+        }
+    }
+}
+
+fn description_table(description: &Description) -> Result<String> {
+    let mut table = Table::new(["namespace", &description.name]);
+    table.add(["documents", &HumanCount(description.documents).to_string()]);
+    table.add(["segments", &description.segments.to_string()]);
+    table.add(["size", &ByteSize(description.bytes).to_string()]);
+    table.add(["generation", &description.generation.to_string()]);
+    table.add(["fencing epoch", &description.fencing_epoch]);
+    table.add(["schema version", &description.schema_version.to_string()]);
+    for condition in &description.conditions {
+        table.add(["degraded", &format!("{}: {}", condition.name, condition.message)]);
+    }
+    Ok(table.render())
+}

@@ -1,0 +1,210 @@
+//! `search` and `get`.
+
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use indexmap::IndexSet;
+use serde_json::value::RawValue;
+use ysearch_proto::v1::{
+    self, Consistency, Document, FieldNames, GetDocumentRequest, Hit, Query, SearchRequest,
+    SearchResponse, query::Form,
+};
+
+use super::Namespace;
+use crate::{
+    client::{Client, call},
+    output::{self, Members, Table, counted},
+};
+
+/// A table is for skimming; `get` and `--json` give whole values.
+const MAX_CELL_WIDTH: usize = 160;
+
+#[derive(Debug, clap::Args)]
+pub struct Search {
+    #[command(flatten)]
+    namespace: Namespace,
+    /// In the query language, or a JSON tree [default: everything]
+    #[arg(allow_hyphen_values = true, value_parser = parse_query)]
+    query: Option<Query>,
+    /// Words as a person typed them, with no syntax
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    text: Option<String>,
+    /// How the words of --text are joined
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    operator: Operator,
+    /// Where bare words look [default: every indexed text field]
+    #[arg(long, value_name = "FIELD,…", value_delimiter = ',')]
+    search_fields: Vec<String>,
+    /// Narrow the hits without changing their scores
+    #[arg(long, value_name = "QUERY", allow_hyphen_values = true, value_parser = parse_query)]
+    filter: Option<Query>,
+    /// How many hits [default: 10]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<u64>,
+    /// The stored fields to show [default: all]
+    #[arg(long, value_name = "FIELD,…", value_delimiter = ',')]
+    fields: Option<Vec<String>>,
+    /// Count all matches
+    #[arg(long)]
+    count: bool,
+    /// Continue from a page that --json printed
+    #[arg(long, allow_hyphen_values = true)]
+    cursor: Option<String>,
+    #[command(flatten)]
+    freshness: Freshness,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Operator {
+    #[default]
+    Or,
+    And,
+}
+
+/// Which generation a read sees.
+#[derive(Debug, clap::Args)]
+struct Freshness {
+    /// Read an earlier generation
+    #[arg(long, value_name = "GENERATION")]
+    at: Option<String>,
+    /// Read at least this generation, which a write printed
+    #[arg(long, value_name = "GENERATION")]
+    min_generation: Option<u64>,
+    /// See every write that was answered before
+    #[arg(long)]
+    strong: bool,
+}
+
+impl Freshness {
+    fn consistency(&self) -> i32 {
+        if self.strong { Consistency::Strong } else { Consistency::Eventual }.into()
+    }
+}
+
+/// No query in the language starts with `{`. One that starts with `--` is a mistyped option.
+pub(super) fn parse_query(text: &str) -> Result<Query, &'static str> {
+    if text.starts_with("--") {
+        return Err("there is no such option");
+    }
+    let form = if text.trim_start().starts_with('{') { Form::TreeJson } else { Form::Language };
+    Ok(Query { form: Some(form(text.to_owned())) })
+}
+
+impl Search {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let operator = match self.operator {
+            Operator::Or => v1::Operator::Or,
+            Operator::And => v1::Operator::And,
+        };
+        let named = |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty());
+        let request = SearchRequest {
+            namespace: self.namespace.name(),
+            query: self.query,
+            text: self.text,
+            operator: operator.into(),
+            search_fields: self.search_fields,
+            filter: self.filter,
+            limit: self.limit,
+            fields: self.fields.map(|names| FieldNames { names: named(names).collect() }),
+            count: self.count,
+            cursor: self.cursor,
+            consistency: self.freshness.consistency(),
+            min_generation: self.freshness.min_generation,
+            at: self.freshness.at,
+            ..SearchRequest::default()
+        };
+        let reply = call!(client, search.search(request)).await?;
+        if client.json { output::print(serde_json::to_string(&reply)?) } else { show_hits(&reply) }
+    }
+}
+
+fn show_hits(reply: &SearchResponse) -> Result<()> {
+    if !reply.hits.is_empty() {
+        let table = hit_table(&reply.hits)?;
+        let (rendered, left_out) = table.render_fitted(2);
+        output::print(rendered)?;
+        if !left_out.is_empty() {
+            output::note(format_args!("no room for {}; choose with --fields", left_out.join(", ")));
+        }
+    }
+    if let Some(total) = reply.total {
+        output::print(format_args!("total: {total}"))?;
+    }
+    reply.stale.iter().for_each(|cause| output::note(format_args!("may be stale: {cause}")));
+    let hits = counted(reply.hits.len() as u64, "hit");
+    output::note(format_args!(
+        "{hits} in {:.2} ms, generation {}",
+        reply.took_ms, reply.generation
+    ));
+    Ok(())
+}
+
+fn hit_table(hits: &[Hit]) -> Result<Table> {
+    let fields = hits.iter().map(|hit| members_of(&hit.fields_json)).collect::<Result<Vec<_>>>()?;
+    let mut names = IndexSet::<&String>::from_iter(fields.iter().flat_map(Members::keys));
+    names.extend(hits.iter().flat_map(|hit| &hit.unavailable));
+    let cell = |hit: &Hit, fields: &Members, name: &String| match fields.get(name) {
+        Some(value) => text_of(value),
+        None if hit.unavailable.contains(name) => "(unavailable)".to_owned(),
+        None => String::new(),
+    };
+    let rows = || hits.iter().zip(&fields);
+    let key =
+        names.iter().position(|name| rows().all(|(hit, all)| cell(hit, all, name) == hit.key));
+    let key = key.and_then(|at| names.shift_remove_index(at)).map_or("key", String::as_str);
+
+    let mut table = Table::new(["score", key].into_iter().chain(names.iter().map(|name| &***name)));
+    for (hit, fields) in rows() {
+        let cells = names.iter().map(|name| {
+            console::truncate_str(&output::plain(&cell(hit, fields, name)), MAX_CELL_WIDTH, "…")
+                .into()
+        });
+        table.add([format!("{:.3}", hit.score), hit.key.clone()].into_iter().chain(cells));
+    }
+    Ok(table)
+}
+
+pub(super) fn members_of(fields_json: &str) -> Result<Members<'_>> {
+    Ok(if fields_json.is_empty() { Members::new() } else { serde_json::from_str(fields_json)? })
+}
+
+fn text_of(value: &RawValue) -> String {
+    let list = || serde_json::from_str::<Vec<String>>(value.get()).map(|items| items.join(", "));
+    serde_json::from_str(value.get()).or_else(|_| list()).unwrap_or_else(|_| value.get().to_owned())
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Get {
+    #[command(flatten)]
+    namespace: Namespace,
+    #[arg(allow_negative_numbers = true)]
+    key: String,
+    #[command(flatten)]
+    freshness: Freshness,
+}
+
+impl Get {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let request = GetDocumentRequest {
+            namespace: self.namespace.name(),
+            key: self.key,
+            consistency: self.freshness.consistency(),
+            min_generation: self.freshness.min_generation,
+            at: self.freshness.at,
+        };
+        client.show(&call!(client, search.get_document(request)).await?, document_table)
+    }
+}
+
+fn document_table(document: &Document) -> Result<String> {
+    let mut table = Table::new(["field", "value"]);
+    for (name, value) in members_of(&document.fields_json)? {
+        table.add([name, text_of(value)]);
+    }
+    document.unavailable.iter().for_each(|name| table.add([name, "(unavailable)"]));
+    table.add(["_version", &document.version]);
+    document
+        .payload
+        .iter()
+        .for_each(|bytes| table.add(["_payload", &BASE64_STANDARD.encode(bytes)]));
+    Ok(table.render())
+}
