@@ -71,13 +71,23 @@ impl Catalog {
         id: GenerationId,
         digest: Option<Digest>,
     ) -> Result<Generation, StoreError> {
+        self.load_after(None, id, digest).await
+    }
+
+    /// As [`Self::load`], but if `known` is on the generation's chain, only what follows is read.
+    pub async fn load_after(
+        &self,
+        known: Option<&Generation>,
+        id: GenerationId,
+        digest: Option<Digest>,
+    ) -> Result<Generation, StoreError> {
         let entry = self.entry(id).await?;
         if digest.is_some_and(|digest| digest != entry.link.digest) {
             return Err(self.damaged(id, "its bytes do not match its digest"));
         }
-        let mut entries = self.linked_entries(&entry.chain).await?;
+        let mut entries = self.unread_entries(&entry.chain, known).await?;
         entries.push(entry);
-        self.resolve(entries, None).await
+        self.resolve(entries, known).await
     }
 
     /// Loads the generation at the end of a chain. If `known` is on the way there, only what
@@ -87,8 +97,7 @@ impl Catalog {
         chain: &[Link],
         known: Option<&Generation>,
     ) -> Result<Generation, StoreError> {
-        let unread = known.and_then(|known| chain.strip_prefix(known.chain.as_slice()));
-        self.resolve(self.linked_entries(unread.unwrap_or(chain)).await?, known).await
+        self.resolve(self.unread_entries(chain, known).await?, known).await
     }
 
     /// The ID of every generation in the bucket, committed or not, in order. It lists.
@@ -114,8 +123,13 @@ impl Catalog {
         Entry::decode(id, bytes).map_err(|error| self.damaged(id, error))
     }
 
-    async fn linked_entries(&self, links: &[Link]) -> Result<Vec<Entry>, StoreError> {
-        try_join_all(links.iter().map(|link| async move {
+    async fn unread_entries(
+        &self,
+        chain: &[Link],
+        known: Option<&Generation>,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let unread = known.and_then(|known| chain.strip_prefix(known.chain.as_slice()));
+        try_join_all(unread.unwrap_or(chain).iter().map(|link| async move {
             let object = names::generation(&self.namespace, link.id);
             let bytes = self.bucket.get_verified(&object, link.size, &link.digest).await?;
             Entry::decode(link.id, bytes).map_err(|error| self.damaged(link.id, error))

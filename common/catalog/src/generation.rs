@@ -89,6 +89,10 @@ impl Draft {
         self.id
     }
 
+    pub fn parent(&self) -> Option<GenerationId> {
+        self.parent_chain.last().map(|link| link.id)
+    }
+
     pub fn state(&self) -> &State {
         &self.state
     }

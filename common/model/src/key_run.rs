@@ -5,6 +5,7 @@
 //! and then the origins. An origin is what a batch's records share: first segment, stamp, version.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     CommitStamp, DocumentId, KeyEntry, Malformed, SegmentId, Version,
@@ -15,7 +16,8 @@ const SLOT_BYTES: usize = 21;
 const TOMBSTONE_BIT: u32 = 1 << 31;
 
 /// A non-empty stretch of a key run. Its bytes were checked when it was made.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Bytes")]
 pub struct KeyPage(Bytes);
 
 type Slot = [u8; SLOT_BYTES];
@@ -80,6 +82,14 @@ impl KeyPage {
     fn origins(&self) -> Vec<Origin> {
         let origins = &self.0[1 + size_of_val(self.slots())..];
         read_origins(Reader(origins)).expect("a page is checked when it is made")
+    }
+}
+
+impl TryFrom<Bytes> for KeyPage {
+    type Error = Malformed;
+
+    fn try_from(bytes: Bytes) -> Result<Self, Malformed> {
+        Self::decode(bytes)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Copies of a key, and the rule that ranks them.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{CommitStamp, DocumentId, SegmentId, Version};
 
 /// A document or a tombstone on its way into a segment.
@@ -13,7 +15,7 @@ pub struct Record<'a> {
 }
 
 /// What a segment's key run says of one record.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyEntry {
     pub id: DocumentId,
     pub version: Version,
@@ -25,7 +27,7 @@ pub struct KeyEntry {
 }
 
 /// Where a copy of a key is now.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Locator {
     pub segment: SegmentId,
     pub entry: KeyEntry,

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
 use crate::{CommitStamp, Entropy, Malformed, NodeId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum VersionKind {
     Minted,
     Integer,
@@ -15,7 +16,7 @@ pub enum VersionKind {
 }
 
 /// Versions rank by their bytes alone; see [`crate::Rank`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     kind: VersionKind,
     bytes: Bytes,

@@ -9,6 +9,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use ysearch_model::{
     CommitStamp, Digest, DocumentId, FencingEpoch, GenerationId, KeyPage, Locator, NamespaceName,
     NodeId, SegmentId, Version,
@@ -123,7 +124,7 @@ pub struct NamespaceStatus {
     pub conditions: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
     pub id: GenerationId,
     pub digest: Digest,
@@ -158,7 +159,7 @@ pub struct Stamped {
     pub has_caller_versions: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holder {
     pub node: NodeId,
     /// Where other builders announce to it.

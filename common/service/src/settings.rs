@@ -75,6 +75,13 @@ sections! {
         seal_documents: u64 = 100_000,
         #[serde(with = "humantime_serde")]
         seal_age: Duration = Duration::from_secs(30),
+        /// How much of one namespace may be sealed and unpublished before its writes wait.
+        queue_bytes: ByteSize = ByteSize::mib(256),
+        /// Each takes about three times `seal_bytes` of memory.
+        parallel_builds: usize = 2,
+        /// How long a builder keeps a namespace's lease after its last write.
+        #[serde(with = "humantime_serde")]
+        idle_close: Duration = Duration::from_secs(30),
     }
 
     NamespacesSettings {
@@ -135,6 +142,7 @@ impl Settings {
         let positive = [
             ("ingest.seal_bytes", self.ingest.seal_bytes.as_u64()),
             ("ingest.seal_documents", self.ingest.seal_documents),
+            ("ingest.parallel_builds", self.ingest.parallel_builds as u64),
             ("search.concurrency", self.search.concurrency as u64),
             ("search.namespace_concurrency", self.search.namespace_concurrency as u64),
             ("search.shard_bytes", self.search.shard_bytes.as_u64()),

@@ -3,12 +3,15 @@
 //! After a retryable error the outcome is unknown, and the same call may be made again. A write
 //! that carries the same idempotency key then keeps its first stamp and versions.
 
+mod proposal;
+
 use std::{fmt, str::FromStr};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use ysearch_model::{CommitStamp, GenerationNumber, NamespaceName, NodeId, Version};
 
+pub use self::proposal::{Announcement, Life, Loss, NoPeers, Peer, Peers, Proposal, Verdict};
 use crate::{ServiceError, ServiceResult};
 
 #[async_trait]

@@ -1,0 +1,65 @@
+//! Ingest: from a request to an announced segment.
+//!
+//! - `writes`: push, delete and flush, from validation to the answer.
+//! - `documents`, `validation`: a request's documents, checked and encoded as records.
+//! - `spool`, `spool_file`: a task for each namespace that syncs batches and seals them.
+//! - `seal`: building, uploading and announcing one seal.
+//! - `losses`: which writes lost, for whoever asks with a receipt.
+
+mod documents;
+mod losses;
+mod seal;
+mod spool;
+mod spool_file;
+mod validation;
+mod writes;
+
+use std::sync::Arc;
+
+pub use spool_file::node_id;
+use tokio::sync::Semaphore;
+use ysearch_model::{Entropy, NodeId};
+use ysearch_service::{Settings, builder::Peers};
+use ysearch_store::Disk;
+
+use self::{losses::Ledger, spool::Message};
+use crate::{
+    Parts,
+    actors::{Actors, Tasks},
+    publish::{Press, Publisher},
+};
+
+pub struct Ingest {
+    node: NodeId,
+    settings: Settings,
+    press: Arc<Press>,
+    publisher: Arc<Publisher>,
+    peers: Arc<dyn Peers>,
+    disk: Arc<dyn Disk>,
+    scratch: Arc<dyn Disk>,
+    entropy: Arc<dyn Entropy>,
+    tasks: Tasks,
+    spools: Actors<Message>,
+    /// Held from reading a large seal to the end of its build, which bounds memory.
+    builds: Semaphore,
+    ledger: Ledger,
+}
+
+impl Ingest {
+    pub fn new(parts: Parts, node: NodeId, publisher: Arc<Publisher>, tasks: Tasks) -> Arc<Self> {
+        Arc::new(Self {
+            node,
+            builds: Semaphore::new(parts.settings.ingest.parallel_builds),
+            settings: parts.settings,
+            press: publisher.press.clone(),
+            publisher,
+            peers: parts.peers,
+            disk: parts.spool,
+            scratch: parts.scratch,
+            entropy: parts.entropy,
+            tasks,
+            spools: Actors::default(),
+            ledger: Ledger::default(),
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! A task for each namespace that has proposals. It holds the lease until they stop coming.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use tokio::{sync::oneshot, time::timeout};
+use ysearch_model::NamespaceName;
+use ysearch_service::{
+    ServiceError, ServiceResult,
+    builder::{Peers, Proposal, Verdict},
+    control::{Holder, LeaseOutcome},
+};
+
+use super::{Press, Tenure, drafting::can_share, takeover::possible_losers};
+use crate::actors::{Actors, Inbox, Tasks, stopped};
+
+/// Bounds the key runs that one publication holds in memory.
+const MAX_PROPOSALS_PER_GENERATION: usize = 16;
+
+pub struct Publisher {
+    pub press: Arc<Press>,
+    pub(super) peers: Arc<dyn Peers>,
+    us: Holder,
+    idle_close: Duration,
+    tasks: Tasks,
+    actors: Actors<Message>,
+}
+
+enum Message {
+    Propose(Proposal, Reply),
+    Release(oneshot::Sender<()>),
+}
+
+type Reply = oneshot::Sender<ServiceResult<Verdict>>;
+
+impl Publisher {
+    pub fn new(
+        press: Arc<Press>,
+        peers: Arc<dyn Peers>,
+        us: Holder,
+        idle_close: Duration,
+        tasks: Tasks,
+    ) -> Arc<Self> {
+        Arc::new(Self { press, peers, us, idle_close, tasks, actors: Actors::default() })
+    }
+
+    /// One attempt, in this process.
+    pub async fn propose_here(
+        self: &Arc<Self>,
+        namespace: &NamespaceName,
+        proposal: Proposal,
+    ) -> ServiceResult<Verdict> {
+        let (reply, verdict) = oneshot::channel();
+        self.send(namespace, Message::Propose(proposal, reply));
+        verdict.await.map_err(stopped)?
+    }
+
+    /// Frees every lease, so that no successor waits for one to expire.
+    pub async fn release_all(self: &Arc<Self>) {
+        let releases = self.actors.namespaces().into_iter().map(|namespace| {
+            let (reply, released) = oneshot::channel();
+            self.send(&namespace, Message::Release(reply));
+            released
+        });
+        futures::future::join_all(releases).await;
+    }
+
+    fn send(self: &Arc<Self>, namespace: &NamespaceName, message: Message) {
+        if let Some(inbox) = self.actors.send(namespace, message) {
+            self.tasks.spawn(self.clone().run(inbox));
+        }
+    }
+
+    async fn run(self: Arc<Self>, mut inbox: Inbox<Message>) {
+        let (mut tenure, mut queue) = (None::<Tenure>, VecDeque::new());
+        loop {
+            if queue.is_empty() {
+                match timeout(self.idle_close, inbox.messages.recv()).await {
+                    Ok(message) => queue.extend(message),
+                    Err(_) => queue.push_back(Message::Release(oneshot::channel().0)),
+                }
+            }
+            queue.extend(std::iter::from_fn(|| inbox.messages.try_recv().ok()));
+            if let Some(Message::Release(reply)) =
+                queue.pop_front_if(|next| matches!(next, Message::Release(_)))
+            {
+                if let Some(tenure) = tenure.take() {
+                    tenure.end().await;
+                }
+                reply.send(()).ok();
+                if queue.is_empty() && inbox.try_close() {
+                    return;
+                }
+                continue;
+            }
+            let (proposals, replies): (Vec<_>, Vec<_>) = next_batch(&mut queue).into_iter().unzip();
+            if proposals.is_empty() {
+                continue;
+            }
+            let count = proposals.len();
+            let verdicts = self.publish(&inbox.namespace, &mut tenure, proposals).await;
+            let verdicts = verdicts.unwrap_or_else(|error| {
+                tracing::warn!(%error, namespace = %inbox.namespace, "a publication failed");
+                metrics::counter!("ysearch_publications_failed_total").increment(1);
+                vec![Err(error); count]
+            });
+            for (reply, verdict) in replies.into_iter().zip(verdicts) {
+                reply.send(verdict).ok();
+            }
+        }
+    }
+
+    /// Leaves a tenure in `kept` only if every step succeeded.
+    async fn publish(
+        &self,
+        namespace: &NamespaceName,
+        kept: &mut Option<Tenure>,
+        proposals: Vec<Proposal>,
+    ) -> ServiceResult<Vec<ServiceResult<Verdict>>> {
+        let mut tenure = match kept.take().filter(|tenure| !tenure.is_over()) {
+            Some(tenure) => tenure,
+            None => match self.acquire(namespace).await? {
+                LeaseOutcome::Granted(lease) => {
+                    let losers = possible_losers(&lease);
+                    Tenure::begin(self.press.clone(), lease, losers).await?
+                }
+                LeaseOutcome::Held { holder, .. } => {
+                    return Ok(vec![Ok(Verdict::AskHolder(holder)); proposals.len()]);
+                }
+            },
+        };
+        let verdicts = tenure.publish(proposals).await?;
+        *kept = Some(tenure);
+        Ok(verdicts)
+    }
+
+    async fn acquire(&self, namespace: &NamespaceName) -> ServiceResult<LeaseOutcome> {
+        let control = &self.press.control;
+        match control.ownership().await?.claim {
+            Some(claim) if claim.recovering => Err(ServiceError::unavailable(
+                "the control plane is being recovered from the bucket; if that was interrupted, \
+                 run `ysearch cluster recover` again",
+            )),
+            Some(_) => control.acquire_lease(namespace, &self.us).await,
+            None => Err(ServiceError::conflict(
+                "this control plane has no claim on the bucket, so it may only read. `ysearch \
+                 cluster recover` takes the bucket over",
+            )),
+        }
+    }
+}
+
+/// The proposals at the front that go into one generation, less those that nobody waits for.
+fn next_batch(queue: &mut VecDeque<Message>) -> Vec<(Proposal, Reply)> {
+    let mut batch = Vec::<(Proposal, Reply)>::new();
+    while let Some(Message::Propose(next, _)) = queue.front()
+        && batch.len() < MAX_PROPOSALS_PER_GENERATION
+        && batch.first().is_none_or(|(first, _)| can_share(first) && can_share(next))
+        && let Some(Message::Propose(proposal, reply)) = queue.pop_front()
+    {
+        batch.extend((!reply.is_closed()).then_some((proposal, reply)));
+    }
+    batch
+}

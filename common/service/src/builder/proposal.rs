@@ -1,0 +1,95 @@
+//! What is asked of a namespace's publisher, by its own builder or by another process.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use ysearch_model::{CommitStamp, DocumentId, KeyPage, NamespaceName, NodeId, VersionKind};
+
+use crate::{
+    ServiceError, ServiceResult,
+    control::{Head, Holder},
+};
+
+/// Each is safe to repeat.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Proposal {
+    Add(Announcement),
+    /// Fields that a batch holds, to be added to an inferred schema or to become the first one.
+    InferSchema {
+        schema_json: String,
+    },
+    ApplySchema {
+        schema_json: String,
+    },
+    /// Does nothing to a later life of the name.
+    Drop(Life),
+    /// Changes nothing, and is answered once `latest` and the locators have reached the head.
+    Mend,
+}
+
+/// The stretch of a namespace's history between two drops. Work that began in one is refused in
+/// any other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Life {
+    /// The stamp of the drop that it follows.
+    pub after: CommitStamp,
+}
+
+/// A segment that is whole in the bucket, made from one seal of a spool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Announcement {
+    pub spool: NodeId,
+    pub seal: u64,
+    pub life: Life,
+    pub has_caller_versions: bool,
+    /// An encoded `SegmentSummary`.
+    pub summary: Bytes,
+    /// Left out where it is large, and then read from the segment.
+    pub key_run: Option<Vec<KeyPage>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    /// This generation and all later ones have the change.
+    Published { head: Head, losses: Vec<Loss> },
+    /// The namespace was dropped after the work began.
+    Dropped,
+    /// Nothing was done, since another builder holds the lease.
+    AskHolder(Holder),
+}
+
+/// An announced record that lost to another copy of its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    pub id: DocumentId,
+    pub stamp: CommitStamp,
+    pub winner: VersionKind,
+}
+
+/// A builder as other builders and compactors see it.
+#[async_trait]
+pub trait Peer: Send + Sync + 'static {
+    /// It takes the lease if that is free, and never passes a proposal on.
+    async fn propose(
+        &self,
+        namespace: &NamespaceName,
+        proposal: Proposal,
+    ) -> ServiceResult<Verdict>;
+
+    /// Publishes what this builder has spooled.
+    async fn flush_spool(&self, namespace: &NamespaceName) -> ServiceResult<()>;
+}
+
+pub trait Peers: Send + Sync + 'static {
+    fn at(&self, address: &str) -> ServiceResult<std::sync::Arc<dyn Peer>>;
+}
+
+/// For a builder that is the only one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoPeers;
+
+impl Peers for NoPeers {
+    fn at(&self, address: &str) -> ServiceResult<std::sync::Arc<dyn Peer>> {
+        Err(ServiceError::unavailable(format!("the builder at {address} cannot be reached")))
+    }
+}
