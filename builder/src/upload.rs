@@ -3,8 +3,9 @@
 use std::{io, sync::Arc};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
-use ysearch_model::{Digest, NamespaceName, SegmentId};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use ysearch_model::{NamespaceName, SegmentId};
 use ysearch_segment::{BuiltFile, Scratch, SegmentError};
 use ysearch_service::{ServiceError, ServiceResult};
 use ysearch_store::{Bucket, Disk, names};
@@ -15,6 +16,8 @@ use crate::{
 };
 
 const PARALLEL_FILES: usize = 4;
+/// Small enough to go up within a request's 30 s on a slow link.
+const PART_BYTES: u64 = 16 << 20;
 
 /// One segment's files on the scratch disk. They go when it is dropped.
 pub struct ScratchFiles {
@@ -57,13 +60,27 @@ impl ScratchFiles {
         namespace: &NamespaceName,
         file: BuiltFile,
     ) -> ServiceResult<()> {
-        let (disk, name) = (self.disk.clone(), self.name(file.name));
-        let bytes = blocking(move || match disk.read(&name).map_err(disk_error)? {
-            Some(bytes) if Digest::of(&bytes) == file.digest => Ok(bytes),
-            _ => Err(ServiceError::unavailable(format!("scratch file {name} has changed"))),
-        });
         let object = names::segment_file(namespace, self.segment, file.name);
-        Ok(bucket.put_once(&object, bytes.await?.into()).await?)
+        let hasher = Arc::new(Mutex::new(blake3::Hasher::new()));
+        let read = |start: u64| {
+            let (disk, name, hasher) = (self.disk.clone(), self.name(file.name), hasher.clone());
+            let end = file.size.min(start + PART_BYTES);
+            blocking(move || {
+                let part = disk.read_range(&name, start..end).map_err(disk_error)?;
+                let mut hasher = hasher.lock();
+                hasher.update(&part);
+                if end == file.size && hasher.finalize() != file.digest.0 {
+                    return Err(ServiceError::unavailable(format!("scratch file {name} changed")));
+                }
+                Ok(Bytes::from(part))
+            })
+            .boxed()
+        };
+        if file.size <= PART_BYTES {
+            return Ok(bucket.put_once(&object, read(0).await?).await?);
+        }
+        let starts = stream::iter((0..file.size).step_by(PART_BYTES as usize));
+        bucket.put_parts(&object, starts.then(read).boxed()).await
     }
 }
 

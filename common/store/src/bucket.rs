@@ -3,10 +3,10 @@
 use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use object_store::{
-    Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, local::LocalFileSystem,
-    memory::InMemory, path::Path,
+    Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion,
+    local::LocalFileSystem, memory::InMemory, path::Path,
 };
 use ysearch_model::Digest;
 
@@ -14,6 +14,7 @@ use crate::{Interposer, StoreError};
 
 /// Large enough that a remote store's latency is spread thin, small enough to hold several.
 const VERIFY_CHUNK_BYTES: u64 = 8 << 20;
+const PARALLEL_PARTS: usize = 2;
 
 /// An object store that is read-after-write consistent, listings included. Clones share it.
 #[derive(Clone, Debug)]
@@ -27,6 +28,14 @@ pub struct Bucket {
 pub struct Revision {
     pub bytes: Bytes,
     version: UpdateVersion,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub object: Path,
+    pub size: u64,
+    /// By the bucket's own clock.
+    pub written_ms: u64,
 }
 
 impl Bucket {
@@ -72,6 +81,35 @@ impl Bucket {
             }
             Err(error) => Err(StoreError::unavailable(object, error)),
         }
+    }
+
+    /// Writes an object too large to hold, under a name that nothing else will ever use. Every
+    /// part but the last must have the same size, of 5 MiB or more.
+    pub async fn put_parts<E: From<StoreError>>(
+        &self,
+        object: &Path,
+        parts: impl Stream<Item = Result<Bytes, E>>,
+    ) -> Result<(), E> {
+        let failed = |error| E::from(StoreError::unavailable(object, error));
+        let mut upload = self.store.put_multipart(object).await.map_err(failed)?;
+        let sent = parts.map_ok(|part| upload.put_part(part.into()).map_err(failed));
+        if let Err(error) = sent.try_buffer_unordered(PARALLEL_PARTS).try_collect::<()>().await {
+            upload.abort().await.ok();
+            return Err(error);
+        }
+        upload.complete().await.map(drop).map_err(failed)
+    }
+
+    /// Deletes objects, of which any may be gone already. Only garbage collection does this.
+    pub async fn delete(&self, objects: Vec<Path>) -> Result<(), StoreError> {
+        let mut deleted = self.store.delete_stream(stream::iter(objects).map(Ok).boxed());
+        while let Some(outcome) = deleted.next().await {
+            match outcome {
+                Ok(_) | Err(Error::NotFound { .. }) => {}
+                Err(error) => return Err(StoreError::unavailable("a delete", error)),
+            }
+        }
+        Ok(())
     }
 
     /// Overwrites an object that was last seen as `seen`. Gives none if the store noticed that it
@@ -185,7 +223,17 @@ impl Bucket {
 
     /// Every object below a folder, in no order. Readers never list.
     pub async fn list(&self, folder: &Path) -> Result<Vec<Path>, StoreError> {
-        let objects = self.store.list(Some(folder)).map_ok(|meta| meta.location).try_collect();
+        Ok(self.list_in_full(folder).await?.into_iter().map(|listed| listed.object).collect())
+    }
+
+    /// As [`Self::list`], with sizes and times.
+    pub async fn list_in_full(&self, folder: &Path) -> Result<Vec<Listed>, StoreError> {
+        let listed = |meta: ObjectMeta| Listed {
+            written_ms: meta.last_modified.timestamp_millis().try_into().unwrap_or(0),
+            size: meta.size,
+            object: meta.location,
+        };
+        let objects = self.store.list(Some(folder)).map_ok(listed).try_collect();
         objects.await.map_err(|error| StoreError::unavailable(folder, error))
     }
 

@@ -4,7 +4,8 @@ use std::{
     collections::BTreeMap,
     fmt::Debug,
     fs::{self, File, OpenOptions},
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, Read, Seek, SeekFrom, Write},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -16,6 +17,9 @@ pub trait Disk: Debug + Send + Sync + 'static {
 
     /// The whole file, if it exists.
     fn read(&self, file: &str) -> io::Result<Option<Vec<u8>>>;
+
+    /// Part of a file, which must reach that far.
+    fn read_range(&self, file: &str, range: Range<u64>) -> io::Result<Vec<u8>>;
 
     /// Makes the file if need be. A loss of power may undo any of it.
     fn append(&self, file: &str, bytes: &[u8]) -> io::Result<()>;
@@ -75,6 +79,14 @@ impl Disk for FolderDisk {
 
     fn read(&self, file: &str) -> io::Result<Option<Vec<u8>>> {
         self.at(file, |path| if_found(fs::read(path)))
+    }
+
+    fn read_range(&self, file: &str, range: Range<u64>) -> io::Result<Vec<u8>> {
+        self.at(file, |path| {
+            let (mut file, mut bytes) = (File::open(path)?, vec![0; range.clone().count()]);
+            file.seek(SeekFrom::Start(range.start))?;
+            file.read_exact(&mut bytes).map(|()| bytes)
+        })
     }
 
     fn append(&self, file: &str, bytes: &[u8]) -> io::Result<()> {
@@ -140,6 +152,12 @@ impl Disk for MemoryDisk {
         Ok(self.files.lock().get(file).map(|file| file.bytes.clone()))
     }
 
+    fn read_range(&self, file: &str, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let (files, range) = (self.files.lock(), range.start as usize..range.end as usize);
+        let bytes = files.get(file).and_then(|file| file.bytes.get(range));
+        Ok(bytes.ok_or_else(|| named(file.as_ref(), ErrorKind::UnexpectedEof.into()))?.to_vec())
+    }
+
     fn append(&self, file: &str, bytes: &[u8]) -> io::Result<()> {
         let mut files = self.files.lock();
         let used: usize = files.values().map(|file| file.bytes.len()).sum();
@@ -175,6 +193,8 @@ mod tests {
             disk.append_synced("a", &[b"1", b"2"]).unwrap();
             disk.append("a", b"3").unwrap();
             assert_eq!(disk.read("a").unwrap().unwrap(), b"123");
+            assert_eq!(disk.read_range("a", 1..3).unwrap(), b"23");
+            assert!(disk.read_range("a", 1..4).is_err());
             assert_eq!(disk.list().unwrap(), ["a"]);
             disk.remove("a").unwrap();
             disk.remove("a").unwrap();

@@ -4,15 +4,19 @@
 mod block;
 mod bucket;
 mod cache;
+#[cfg(feature = "cloud")]
+mod cloud;
 mod disk;
 mod error;
 mod interposed;
+mod location;
 pub mod names;
 
 pub use block::{BlockFile, Extent, block_checksum};
-pub use bucket::{Bucket, Revision};
+pub use bucket::{Bucket, Listed, Revision};
 pub use cache::{Attempt, BlockCache, Blocks, Decoded, Pending, attempt_all};
 pub use disk::{Disk, FolderDisk, MemoryDisk};
 pub use error::StoreError;
 pub use interposed::{Fault, Gate, Interposer, Method, Request};
+pub use location::{InvalidStore, StoreOptions};
 pub use object_store::path::Path;
