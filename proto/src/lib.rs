@@ -15,3 +15,8 @@ pub mod v1 {
 pub mod storage {
     tonic::include_proto!("ysearch.storage");
 }
+
+/// How the control plane's members are reached.
+pub mod control {
+    tonic::include_proto!("ysearch.control");
+}

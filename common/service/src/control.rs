@@ -5,6 +5,13 @@
 //! current, or that the change does not follow from the group's state; nothing was changed.
 //! After any other error the outcome is unknown.
 
+mod admin;
+mod client;
+pub mod link;
+pub mod protocol;
+mod remote;
+mod router;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
@@ -15,6 +22,11 @@ use ysearch_model::{
     NodeId, SegmentId, Version,
 };
 
+pub use self::{
+    admin::{ClusterStatus, ControlAdmin, MemberStatus},
+    remote::{GrpcNetwork, MAX_FRAME_BYTES, Remote},
+    router::{ControlClient, Transport},
+};
 use crate::ServiceResult;
 
 #[async_trait]
@@ -84,7 +96,7 @@ pub trait Control: Send + Sync + 'static {
     ) -> ServiceResult<()>;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ownership {
     /// Drawn when the control plane was formed. A claim in the bucket names it, so a claim
     /// that was written but never recorded is still known as its own.
@@ -92,7 +104,7 @@ pub struct Ownership {
     pub claim: Option<Claim>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     pub number: u64,
     /// Set while heads are being adopted: no stamp is given out, since it might be too low.
@@ -100,7 +112,7 @@ pub struct Claim {
     pub recovering: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DirectoryEntry {
     pub name: NamespaceName,
     /// It has a head, and that is not a drop.
@@ -109,7 +121,7 @@ pub struct DirectoryEntry {
     pub unfinished: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NamespaceStatus {
     pub head: Option<Head>,
     /// The generation whose segments the active runs are.
@@ -132,7 +144,7 @@ pub struct Head {
 }
 
 /// A batch that asks for its stamp.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Batch {
     /// Remembered for ten minutes. Without one, a repeated call takes a new stamp.
     pub idempotency_key: Option<String>,
@@ -148,13 +160,15 @@ impl Batch {
 }
 
 /// The stamp, version and memo are those of the batch's first attempt.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamped {
     pub stamp: CommitStamp,
     /// For the records that have no version of the caller's.
     pub minted: Version,
     pub memo: Bytes,
     pub retried: bool,
+    /// As it is now, also on a retry.
+    pub head: Option<Head>,
     /// Whether any batch so far, this one included, has carried a caller's version.
     pub has_caller_versions: bool,
 }
@@ -166,13 +180,13 @@ pub struct Holder {
     pub address: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LeaseOutcome {
     Granted(Lease),
     Held { holder: Holder, remaining: Duration },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
     pub fence: Fence,
     /// How long after the grant or a renewal another node may take over.
@@ -182,13 +196,13 @@ pub struct Lease {
 }
 
 /// What a holder shows with each change.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fence {
     pub namespace: NamespaceName,
     pub fencing_epoch: FencingEpoch,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HeadCommit {
     pub parent: Option<GenerationId>,
     pub head: Head,
@@ -196,7 +210,7 @@ pub struct HeadCommit {
     pub swap: Option<RunSwap>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Adoption {
     pub head: Head,
     /// The highest stamp that the generation carries.
@@ -204,14 +218,14 @@ pub struct Adoption {
     pub has_caller_versions: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyRun {
     pub segment: SegmentId,
     pub pages: Vec<KeyPage>,
 }
 
 /// Adding an active run, or removing one that is not, does nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunSwap {
     /// Whole runs of any size: what is too large for one round is staged first.
     pub add: Vec<KeyRun>,
@@ -220,7 +234,7 @@ pub struct RunSwap {
     pub remove: Vec<SegmentId>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Located {
     /// The generation that the locators are complete for.
     pub generation: Option<GenerationId>,

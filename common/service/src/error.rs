@@ -2,6 +2,7 @@
 
 use std::{error::Error, fmt::Display};
 
+use serde::{Deserialize, Serialize};
 use tonic::{Code, Status, codegen::http::StatusCode};
 use ysearch_catalog::CatalogError;
 use ysearch_model::{InvalidNamespaceName, LimitExceeded, Malformed, SchemaError};
@@ -13,7 +14,7 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 
 pub type ServiceResult<T> = Result<T, ServiceError>;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct ServiceError {
     pub code: ErrorCode,
@@ -21,7 +22,7 @@ pub struct ServiceError {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ErrorCode {
     /// The caller must change the request.
     Invalid,
