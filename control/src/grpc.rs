@@ -31,7 +31,10 @@ impl Control for Member {
     type ClientsStream = Replies;
     type PeersStream = Replies;
 
-    async fn clients(&self, frames: Request<Streaming<Frame>>) -> Result<Response<Replies>, Status> {
+    async fn clients(
+        &self,
+        frames: Request<Streaming<Frame>>,
+    ) -> Result<Response<Replies>, Status> {
         Ok(self.accept_stream(Lane::Clients, frames))
     }
 

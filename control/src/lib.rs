@@ -14,6 +14,7 @@ mod calls;
 mod group;
 mod grpc;
 mod member;
+mod memory_network;
 mod peers;
 mod raft;
 mod state;
@@ -22,5 +23,6 @@ mod tuning;
 mod upkeep;
 
 pub use member::{Member, Parts};
+pub use memory_network::MemoryNetwork;
 pub use storage::{Database, MemoryDatabase, SledDatabase};
 pub use tuning::Tuning;

@@ -76,7 +76,10 @@ impl Member {
         let host = Arc::new(Host { id, store, peers, clock, entropy, tuning, raft_config });
         let core = Arc::new_cyclic(|core: &Weak<Core>| Core {
             groups: Groups::new(host.clone()),
-            client: ControlClient::new(Arc::new(Own(core.clone())), identity.seeds.values().cloned()),
+            client: ControlClient::new(
+                Arc::new(Own(core.clone())),
+                identity.seeds.values().cloned(),
+            ),
             load: Mutex::default(),
             stopping: CancellationToken::new(),
             remote: Remote::new(network),
@@ -163,7 +166,11 @@ impl Core {
         self.replica(&GroupName::Root, IfAbsent::Found(founders)).await
     }
 
-    pub async fn replica(&self, name: &GroupName, if_absent: IfAbsent) -> ServiceResult<Arc<Group>> {
+    pub async fn replica(
+        &self,
+        name: &GroupName,
+        if_absent: IfAbsent,
+    ) -> ServiceResult<Arc<Group>> {
         let group = self.groups.open(name, if_absent).await?;
         group.ok_or_else(|| ServiceError::unavailable(format!("this member is not in {name}")))
     }
@@ -241,6 +248,8 @@ struct NoNetwork;
 #[async_trait]
 impl Network for NoNetwork {
     async fn connect(&self, _: &str, _: Lane, _: Frames) -> ServiceResult<Frames> {
-        Err(ServiceError::conflict("the control plane of `serve` has one member, and takes no more"))
+        Err(ServiceError::conflict(
+            "the control plane of `serve` has one member, and takes no more",
+        ))
     }
 }

@@ -50,7 +50,9 @@ impl Tuning {
             heartbeat_interval: loyalty_ms / 2,
             election_timeout_min: loyalty_ms.saturating_sub(1),
             election_timeout_max: loyalty_ms,
-            snapshot_policy: SnapshotPolicy::LogsSinceLast(self.kept_log_entries.div_ceil(2).max(1)),
+            snapshot_policy: SnapshotPolicy::LogsSinceLast(
+                self.kept_log_entries.div_ceil(2).max(1),
+            ),
             max_in_snapshot_log_to_keep: self.kept_log_entries,
             backoff: Some("20ms 40ms ...500ms".into()),
             api_channel_size: Some(64),

@@ -97,7 +97,8 @@ impl Core {
             match propose(group, NamespaceCommand::Stamp { batch, wall_ms, seed }).await? {
                 Outcome::Stamped(ticket) => (Some(ticket), false),
                 Outcome::StampedBefore(record) => {
-                    let tickets: Option<Vec<Ticket>> = group.machine.read(&record).map_err(unavailable)?;
+                    let tickets: Option<Vec<Ticket>> =
+                        group.machine.read(&record).map_err(unavailable)?;
                     (tickets.into_iter().flatten().find(|ticket| ticket.key == key), true)
                 }
                 _ => (None, false),
@@ -105,7 +106,8 @@ impl Core {
         let Ticket { stamp, node, seed, memo, .. } =
             ticket.ok_or_else(|| ServiceError::unavailable("the batch was just forgotten"))?;
         let minted = Version::mint(stamp, node, &SeededEntropy::new(seed));
-        let (head, has_caller_versions) = read(group, |state| (state.head, state.has_caller_versions))?;
+        let (head, has_caller_versions) =
+            read(group, |state| (state.head, state.has_caller_versions))?;
         Ok(Stamped { stamp, minted, memo, retried, head, has_caller_versions })
     }
 

@@ -19,7 +19,11 @@ use crate::{
 const DIRECTORY_PAGE: usize = 2048;
 
 impl Core {
-    pub(super) async fn answer_root(&self, root: &Group, call: RootCall) -> ServiceResult<Response> {
+    pub(super) async fn answer_root(
+        &self,
+        root: &Group,
+        call: RootCall,
+    ) -> ServiceResult<Response> {
         match call {
             RootCall::Ownership => return self.ownership(root).await.map(Response::Ownership),
             RootCall::Cluster => return self.cluster(root).await.map(Response::Cluster),

@@ -103,6 +103,7 @@ impl Group {
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
         let matched = metrics.replication.as_ref().and_then(|all| *all.get(&member)?);
-        matched.is_some_and(|matched| Some(matched.index + ENTRIES_BEHIND) >= metrics.last_log_index)
+        matched
+            .is_some_and(|matched| Some(matched.index + ENTRIES_BEHIND) >= metrics.last_log_index)
     }
 }

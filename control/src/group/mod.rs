@@ -18,7 +18,10 @@ use ysearch_service::{
     control::protocol::{GroupName, MemberId, Members},
 };
 
-pub use self::{election::Leader, open::{Groups, IfAbsent}};
+pub use self::{
+    election::Leader,
+    open::{Groups, IfAbsent},
+};
 use self::{proposer::Proposer, reign::Reign};
 use crate::{
     Tuning,

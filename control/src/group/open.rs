@@ -104,7 +104,8 @@ impl Groups {
                 let Ok(slot) = slot.clone().try_lock_owned() else { return true };
                 let Some(group) = &*slot else { return is_wanted };
                 let is_idle = *name != GroupName::Root && used_at.elapsed() >= idle;
-                let is_busy = Arc::strong_count(group) > 1 || group.machine.sending.try_write().is_err();
+                let is_busy =
+                    Arc::strong_count(group) > 1 || group.machine.sending.try_write().is_err();
                 if (is_idle && !is_busy) || group.has_failed() {
                     closing.push(slot);
                 }

@@ -60,7 +60,9 @@ async fn run(raft: Raft, mut waiting: mpsc::Receiver<Waiting>) {
                     drop(caller.send(Ok(outcome)));
                 }
             }
-            Err(cause) => callers.into_iter().for_each(|caller| drop(caller.send(Err(cause.clone())))),
+            Err(cause) => {
+                callers.into_iter().for_each(|caller| drop(caller.send(Err(cause.clone()))))
+            }
         }
     }
 }

@@ -13,9 +13,9 @@ impl Group {
         let raft = &self.raft;
         match message {
             GroupMessage::Append(request) => {
- let appended = raft.append_entries(request).await;
- answer(appended.map(|reply| reply.map_err(StreamAppendError::from)))
-}
+                let appended = raft.append_entries(request).await;
+                answer(appended.map(|reply| reply.map_err(StreamAppendError::from)))
+            }
             GroupMessage::Vote { request, is_pre_vote: true, .. } => {
                 answer(raft.pre_vote(request).await)
             }

@@ -20,7 +20,11 @@ pub enum Message {
 pub enum GroupMessage {
     Append(AppendEntriesRequest<Types>),
     /// In a group's first election, `founders` lets the receiver begin its own log.
-    Vote { request: VoteRequest<Types>, is_pre_vote: bool, founders: Option<Members> },
+    Vote {
+        request: VoteRequest<Types>,
+        is_pre_vote: bool,
+        founders: Option<Members>,
+    },
     Transfer(TransferLeaderRequest<Types>),
     /// Answered with a number, which the rest of that snapshot repeats.
     SnapshotHeader(Bytes),

@@ -12,8 +12,8 @@ use openraft::{
     errors::{NetworkError, RPCError, ReplicationClosed, StreamingError, Unreachable},
     network::RPCOption,
     raft::{
-        AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
-        TransferLeaderResponse, VoteRequest, VoteResponse,
+        AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, StreamAppendResult,
+        TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
     },
 };
 use serde::de::DeserializeOwned;
@@ -130,7 +130,11 @@ impl RaftNetworkV2<Types> for Route {
         ready(Ok(replies.buffered(APPENDS_IN_FLIGHT).boxed())).boxed()
     }
 
-    async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Sent<VoteResponse<Types>> {
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Sent<VoteResponse<Types>> {
         self.ask_for_vote(request, false).await
     }
 

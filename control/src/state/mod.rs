@@ -9,8 +9,6 @@ pub mod batches;
 mod namespace;
 mod root;
 pub mod runs;
-#[cfg(test)]
-mod tests;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

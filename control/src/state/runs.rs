@@ -96,11 +96,7 @@ impl Runs {
         self.0.values().map(|run| run.shelf)
     }
 
-    pub(super) fn load(
-        &mut self,
-        shelf: Shelf,
-        records: &[Bytes],
-    ) -> Result<(), Malformed> {
+    pub(super) fn load(&mut self, shelf: Shelf, records: &[Bytes]) -> Result<(), Malformed> {
         if let Some(run) = Arc::make_mut(&mut self.0).values_mut().find(|run| run.shelf == shelf) {
             let last_ids = Arc::make_mut(&mut run.last_ids);
             for record in records {

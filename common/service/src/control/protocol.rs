@@ -36,13 +36,26 @@ pub enum RootCall {
     Ownership,
     RecordClaim(Claim),
     /// One page of the directory. An empty page is the end.
-    Directory { after: Option<NamespaceName> },
+    Directory {
+        after: Option<NamespaceName>,
+    },
     /// Finds how a namespace's group began, and with `create` begins it.
-    Enrolment { namespace: NamespaceName, create: bool },
-    Note { namespace: NamespaceName, standing: Standing },
+    Enrolment {
+        namespace: NamespaceName,
+        create: bool,
+    },
+    Note {
+        namespace: NamespaceName,
+        standing: Standing,
+    },
     Cluster,
-    AddMember { id: MemberId, address: String },
-    RemoveMember { id: MemberId },
+    AddMember {
+        id: MemberId,
+        address: String,
+    },
+    RemoveMember {
+        id: MemberId,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,13 +80,21 @@ pub enum GroupCall {
 /// What only the holder of the current fencing epoch may do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FencedChange {
-    Release { finished: bool },
+    Release {
+        finished: bool,
+    },
     CommitHead(HeadCommit),
     Adopt(Adoption),
     Stage(KeyRun),
     /// It names its head, so that a copy that arrives late is refused.
-    Swap { head: Option<GenerationId>, swap: RunSwap },
-    Condition { name: String, message: Option<String> },
+    Swap {
+        head: Option<GenerationId>,
+        swap: RunSwap,
+    },
+    Condition {
+        name: String,
+        message: Option<String>,
+    },
 }
 
 /// What a namespace's group tells the root group. Notes may arrive late, or twice.

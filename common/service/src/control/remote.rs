@@ -1,6 +1,13 @@
 //! Reaches control members in other processes.
 
-use std::{collections::HashMap, future::ready, pin::Pin, task::{Context, Poll}, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    future::ready,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures::{Stream, StreamExt};

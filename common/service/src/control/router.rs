@@ -2,7 +2,7 @@
 //! second member while the first is silent.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::Arc,
     time::Duration,
@@ -80,7 +80,7 @@ impl ControlClient {
         let leader = self.known.leaders.lock().get(&group).cloned();
         let mut next = leader.or_else(|| self.member(&group, 0, &asked));
         let mut turns = 0;
-        let mut cause = ServiceError::unavailable("no member replied");
+        let mut causes = BTreeMap::new();
         loop {
             if let Some(address) = next.take().filter(|address| !asked.contains(address)) {
                 asked.push(address.clone());
@@ -96,7 +96,7 @@ impl ControlClient {
                 match result {
                     Ok(Response::Redirect(leader)) => {
                         next = Some(self.learn(&leader));
-                        cause = ServiceError::unavailable(format!("{group} has no leader"));
+                        causes.insert(address, format!("it does not lead {group}"));
                         // Members that disagree would otherwise be asked in a tight loop.
                         if turns == 0 && next.as_ref().is_some_and(|next| !asked.contains(next)) {
                             break;
@@ -106,14 +106,15 @@ impl ControlClient {
                         self.remember(group, address);
                         return Ok(response);
                     }
-                    Err(error) if error.is_retryable() => cause = error.context(address),
+                    Err(error) if error.is_retryable() => _ = causes.insert(address, error.message),
                     Err(error) => return Err(error),
                 }
                 wake = wake.min(Instant::now() + RETRY_PAUSE);
             }
             if Instant::now() >= deadline {
                 self.known.leaders.lock().remove(&group);
-                return Err(cause.context("the control plane is not available"));
+                causes.extend(asked.into_iter().map(|silent| (silent, "no reply".into())));
+                return Err(unavailable(causes));
             }
             turns += 1;
             if next.as_ref().is_none_or(|address| asked.contains(address)) {
@@ -139,4 +140,10 @@ impl ControlClient {
         }
         leaders.insert(group, leader);
     }
+}
+
+fn unavailable(causes: BTreeMap<Arc<str>, String>) -> ServiceError {
+    let causes: Vec<_> =
+        causes.iter().map(|(member, cause)| format!("{member}: {cause}")).collect();
+    ServiceError::unavailable(format!("the control plane is not available ({})", causes.join("; ")))
 }
