@@ -9,6 +9,8 @@ mod container;
 mod encoding;
 mod family;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use build::{BuiltSegment, SegmentError, Superseded, build};

@@ -1,0 +1,88 @@
+//! Documents per CPU-second into segments in memory. Ours start as JSON text, and tantivy's as
+//! documents that are already parsed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Result, ensure};
+use tantivy::{Index, directory::RamDirectory};
+use ysearch_bench::{
+    corpus::{self, Article, SEGMENT_DOCUMENTS},
+    table::Table,
+    timing::cpu_time,
+};
+use ysearch_model::{CommitStamp, NodeId, Record, Schema, SeededEntropy, SegmentId, Version};
+use ysearch_segment::BuiltSegment;
+
+use crate::peer;
+
+#[derive(Default)]
+struct Spent {
+    time: Duration,
+    bytes: u64,
+}
+
+pub fn run() -> Result<()> {
+    let corpus = corpus::read("corpus.jsonl")?;
+    let lines: Vec<_> = corpus.lines().collect();
+    let (mut theirs, mut ours) = (Spent::default(), [Spent::default(), Spent::default()]);
+    for lines in lines.chunks(SEGMENT_DOCUMENTS) {
+        let articles = lines.iter().map(|line| serde_json::from_str(line));
+        let articles: Vec<Article> = articles.collect::<Result<_, _>>()?;
+        build_theirs(&articles, &mut theirs)?;
+        for (matching, spent) in [false, true].into_iter().zip(&mut ours) {
+            let (built, _, time) = build_ours(SegmentId(1), lines, &articles, matching)?;
+            ensure!(built.summary.documents as usize == lines.len(), "a document is missing");
+            (spent.time, spent.bytes) = (spent.time + time, spent.bytes + built.summary.bytes);
+        }
+    }
+    let table = Table::start("Segment build", "tantivy");
+    let rate = |spent: &Spent| lines.len() as f64 / spent.time.as_secs_f64();
+    for (ours, (matching, target)) in ours.iter().zip([("off", Some(2.0)), ("on", None)]) {
+        let name = format!("documents per CPU-second, matching {matching}");
+        table.rate(&name, rate(ours), rate(&theirs), target);
+        let [ours, theirs] = [ours, &theirs].map(|spent| spent.bytes as f64 / 1e6);
+        table.cost(&format!("MB, matching {matching}"), ours, theirs, None);
+    }
+    Ok(())
+}
+
+type Files = BTreeMap<&'static str, Vec<u8>>;
+
+pub fn build_ours(
+    id: SegmentId,
+    lines: &[&str],
+    articles: &[Article],
+    matching: bool,
+) -> Result<(BuiltSegment, Files, Duration)> {
+    let (schema, entropy) = (Schema::from_json(&corpus::schema(matching))?, SeededEntropy::new(1));
+    let stamp = CommitStamp(1 << 40);
+    let records: Vec<_> = (lines.iter().zip(articles))
+        .map(|(line, article)| Record {
+            key: &article.id,
+            version: Version::mint(stamp, NodeId(1), &entropy),
+            stamp,
+            source: Some(line),
+        })
+        .collect();
+    let mut files = Files::new();
+    let (built, time) = cpu_time(|| ysearch_segment::build(id, &schema, &records, &mut files));
+    Ok((built?, files, time))
+}
+
+/// With its own tokenizer, which is faster for it than ours behind its interface.
+fn build_theirs(articles: &[Article], spent: &mut Spent) -> Result<()> {
+    let (schema, fields) = peer::schema();
+    let documents: Vec<_> = articles.iter().map(|article| fields.document(article)).collect();
+    let directory = RamDirectory::create();
+    let (outcome, time) = cpu_time(|| {
+        let mut writer = Index::builder()
+            .schema(schema)
+            .single_segment_index_writer(directory.clone(), 1 << 30)?;
+        documents.into_iter().try_for_each(|document| writer.add_document(document))?;
+        writer.finalize()
+    });
+    outcome?;
+    spent.time += time;
+    spent.bytes += directory.total_mem_usage() as u64;
+    Ok(())
+}

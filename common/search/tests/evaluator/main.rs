@@ -1,0 +1,7 @@
+//! The evaluator against plain scoring of every document.
+
+mod exhaustive;
+mod index;
+mod pruning;
+mod ranking;
+mod sample;
