@@ -20,3 +20,8 @@ pub mod storage {
 pub mod control {
     tonic::include_proto!("ysearch.control");
 }
+
+/// Between coordinators and workers.
+pub mod worker {
+    tonic::include_proto!("ysearch.worker");
+}

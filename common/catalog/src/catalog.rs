@@ -9,7 +9,7 @@ use ysearch_proto::storage as proto;
 use ysearch_store::{Bucket, StoreError, names};
 
 use crate::{
-    Change, Draft, Generation, Link, SchemaLink, State,
+    Change, Draft, Generation, Link, SchemaLink, State, StoredSince,
     encoding::{self, read_all},
     generation::Finished,
 };
@@ -160,18 +160,22 @@ impl Catalog {
             }
             chain.push(entry.link);
         }
-        let schema = match known {
-            Some(known) if known.state.schema == state.schema => known.schema.clone(),
+        let (schema, stored_since) = match known {
+            Some(known) if known.state.schema == state.schema => {
+                (known.schema.clone(), known.stored_since.clone())
+            }
             _ => self.schema(state.schema).await?,
         };
-        Ok(Generation { id, created_ms, schema, state, chain })
+        Ok(Generation { id, created_ms, schema, stored_since, state, chain })
     }
 
-    pub(crate) async fn schema(&self, link: SchemaLink) -> Result<Arc<Schema>, StoreError> {
+    pub(crate) async fn schema(
+        &self,
+        link: SchemaLink,
+    ) -> Result<(Arc<Schema>, StoredSince), StoreError> {
         let object = names::schema(&self.namespace, link.version, &link.digest);
         let bytes = self.bucket.get_verified(&object, link.size, &link.digest).await?;
-        let schema = encoding::read_schema(bytes);
-        schema.map(Arc::new).map_err(|error| StoreError::damaged(object, error))
+        encoding::read_schema(bytes).map_err(|error| StoreError::damaged(object, error))
     }
 
     pub(crate) fn damaged(&self, id: GenerationId, cause: impl std::fmt::Display) -> StoreError {

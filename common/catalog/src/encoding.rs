@@ -14,7 +14,7 @@ use ysearch_proto::storage::{self as proto, change::Kind};
 
 use crate::{
     ActiveSegment, Addition, Change, Incarnation, Link, Liveness, SchemaLink, State,
-    StatisticsEpoch, StoredBitmap,
+    StatisticsEpoch, StoredBitmap, StoredSince,
 };
 
 type Decoded<T> = Result<T, Malformed>;
@@ -32,13 +32,15 @@ pub fn read_checked<M: Message + Default>(bytes: Bytes) -> Decoded<M> {
     M::decode(checked.body).map_err(|_| Malformed("protobuf"))
 }
 
-pub fn schema(schema: &Schema) -> Bytes {
-    proto::StoredSchema { canonical_json: schema.to_json() }.encode_to_vec().into()
+pub fn schema(schema: &Schema, since: &StoredSince) -> Bytes {
+    let (canonical_json, stored_since) = (schema.to_json(), since.0.to_vec());
+    proto::StoredSchema { canonical_json, stored_since }.encode_to_vec().into()
 }
 
-pub fn read_schema(bytes: Bytes) -> Decoded<Schema> {
-    let stored = proto::StoredSchema::decode(bytes).map_err(|_| Malformed("protobuf"))?;
-    Schema::from_json(&stored.canonical_json).map_err(|_| Malformed("schema"))
+pub fn read_schema(bytes: Bytes) -> Decoded<(Arc<Schema>, StoredSince)> {
+    let stored = proto::StoredSchema::decode(bytes).map_err(|_| Malformed("schema"))?;
+    let schema = Schema::from_json(&stored.canonical_json).map_err(|_| Malformed("schema"))?;
+    Ok((Arc::new(schema), StoredSince(stored.stored_since.into())))
 }
 
 pub fn id(GenerationId { fencing_epoch, number }: GenerationId) -> proto::GenerationId {

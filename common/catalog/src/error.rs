@@ -11,6 +11,8 @@ pub enum CatalogError {
     Behind { namespace: NamespaceName, wanted: GenerationNumber, found: GenerationNumber },
     #[error("namespace {namespace} was last confirmed over follower.max_staleness ago: {cause}")]
     TooStale { namespace: NamespaceName, cause: String },
+    #[error("generation {number} of namespace {namespace} cannot be read: {cause}")]
+    Gone { namespace: NamespaceName, number: GenerationNumber, cause: &'static str },
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -11,6 +11,8 @@ use crate::{Catalog, CatalogError, Generation};
 
 /// How long a reader that has a generation waits for a bucket that does not answer.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(3);
+/// How far into the poll interval a namespace in use is checked ahead of need.
+const LOOK_AHEAD_AT: f32 = 0.7;
 
 #[derive(Clone, Copy, Debug)]
 pub struct FollowerSettings {
@@ -47,6 +49,10 @@ struct Knowledge {
     /// The highest generation ever seen. It outlives a close.
     highest: Option<(GenerationId, Digest)>,
     checks_started: u64,
+    /// Checks up to this number began before a write that a reader must see.
+    outdated: u64,
+    /// The check after which a look ahead was last begun.
+    looked_ahead: u64,
     last_check: Option<Check>,
     /// When the last check that succeeded began.
     confirmed: Duration,
@@ -58,6 +64,12 @@ struct Check {
     /// When it began or, if it failed, when it gave up.
     at: Duration,
     failure: Option<StoreError>,
+}
+
+struct Finding {
+    number: u64,
+    began: Duration,
+    outcome: Result<Option<Arc<Generation>>, StoreError>,
 }
 
 impl Follower {
@@ -72,7 +84,7 @@ impl Follower {
         let check = knowledge.last_check.as_ref()?;
         let generation = knowledge.generation.as_ref()?;
         let is_usable = check.failure.is_none() && !generation.state.is_dropped();
-        (is_usable && self.is_recent(check)).then(|| generation.clone())
+        (is_usable && self.is_recent(&knowledge, check)).then(|| generation.clone())
     }
 
     /// The generation as of at most one poll interval ago.
@@ -83,17 +95,93 @@ impl Follower {
         let exists = knowledge.generation.as_ref().is_some_and(|known| !known.state.is_dropped());
         // While the bucket is failing, one reader at a time waits for it.
         let is_settled = |check: &Check| {
-            self.is_recent(check) || check.failure.is_some() && trail.checking.try_lock().is_err()
+            self.is_recent(&knowledge, check)
+                || check.failure.is_some() && trail.checking.try_lock().is_err()
         };
         if exists && knowledge.last_check.as_ref().is_some_and(is_settled) {
             return self.answer(namespace, knowledge);
         }
-        self.check(&visit, |check| exists && self.is_recent(check)).await
+        self.check(&visit, |known, check| exists && self.is_recent(known, check)).await
     }
 
-    /// A nudge: the generation as of a check that begins after this call.
+    /// The generation as of a check that begins after this call.
     pub async fn refresh(&self, namespace: &NamespaceName) -> Result<Seen, CatalogError> {
-        self.check(&self.visit(namespace), |_| false).await
+        self.check(&self.visit(namespace), |_, _| false).await
+    }
+
+    /// Makes the next reader check `latest`, since the namespace has just been written to.
+    pub fn nudge(&self, namespace: &NamespaceName) {
+        if let Some(trail) = self.trails.read().get(namespace) {
+            let mut knowledge = trail.knowledge.lock();
+            knowledge.outdated = knowledge.checks_started;
+        }
+    }
+
+    /// True for one caller, once the poll interval is nearly over: it is to [`Self::look_ahead`].
+    pub fn claim_look_ahead(&self, namespace: &NamespaceName) -> bool {
+        let trails = self.trails.read();
+        let Some(trail) = trails.get(namespace) else { return false };
+        let Knowledge { last_check: Some(check), looked_ahead, .. } = &mut *trail.knowledge.lock()
+        else {
+            return false;
+        };
+        self.age(check) >= self.settings.poll_interval.mul_f32(LOOK_AHEAD_AT)
+            && std::mem::replace(looked_ahead, check.number) != check.number
+    }
+
+    /// Checks `latest` early, so that no reader has to wait for it. Readers stay on the old
+    /// generation while `warm` runs for a new one, but not beyond their poll interval.
+    pub async fn look_ahead<F: Future>(
+        &self,
+        namespace: &NamespaceName,
+        warm: impl FnOnce(Arc<Generation>) -> F,
+    ) {
+        let visit = self.visit(namespace);
+        let Ok(_checking) = visit.trail.checking.try_lock() else { return };
+        let before = visit.trail.knowledge.lock().clone();
+        let finding = self.look(&visit, &before).await;
+        if let (Ok(Some(found)), Some(check)) = (&finding.outcome, &before.last_check)
+            && before.highest.is_some_and(|(known, _)| known != found.id)
+        {
+            let time_left = self.settings.poll_interval.saturating_sub(self.age(check));
+            let _ = tokio::time::timeout(time_left, warm(found.clone())).await;
+        }
+        self.record(&visit, finding);
+    }
+
+    /// At least the generation that the control plane has as its head, which `latest` may not
+    /// name yet.
+    pub async fn at_least_head(
+        &self,
+        namespace: &NamespaceName,
+        head: GenerationId,
+        digest: Digest,
+    ) -> Result<Seen, CatalogError> {
+        if let Some(generation) = self.fresh(namespace).filter(|fresh| fresh.id >= head) {
+            return Ok(Seen { generation, stale: None });
+        }
+        match self.refresh(namespace).await {
+            Ok(seen) if seen.generation.id >= head => return Ok(seen),
+            _ => {}
+        }
+        let visit = self.visit(namespace);
+        let _checking = visit.trail.checking.lock().await;
+        let known = visit.trail.knowledge.lock().clone();
+        let generation = match known.generation.filter(|known| known.id >= head) {
+            Some(generation) => generation,
+            None => {
+                let (id, digest) = known.highest.unwrap_or_default().max((head, digest));
+                let catalog = Catalog::new(self.bucket.clone(), namespace.clone());
+                let generation = Arc::new(catalog.load(id, Some(digest)).await?);
+                let mut knowledge = visit.trail.knowledge.lock();
+                knowledge.highest = Some((id, digest));
+                knowledge.generation.insert(generation).clone()
+            }
+        };
+        if generation.state.is_dropped() {
+            return Err(CatalogError::NotFound(namespace.clone()));
+        }
+        Ok(Seen { generation, stale: None })
     }
 
     /// A generation that has at least the number, as a write's answer gave it.
@@ -119,35 +207,57 @@ impl Follower {
         }
     }
 
+    /// Closes every namespace that nobody has asked about for this long.
+    pub fn close_idle(&self, idle: Duration) {
+        for trail in self.trails.read().values() {
+            let mut knowledge = trail.knowledge.lock();
+            if knowledge.last_check.as_ref().is_some_and(|check| self.age(check) >= idle) {
+                knowledge.generation = None;
+            }
+        }
+    }
+
     fn visit<'a>(&'a self, namespace: &'a NamespaceName) -> Visit<'a> {
         let trail = self.trails.write().entry(namespace.clone()).or_default().clone();
         Visit { follower: self, namespace, trail }
     }
 
-    fn is_recent(&self, check: &Check) -> bool {
-        self.clock.monotonic().saturating_sub(check.at) < self.settings.poll_interval
+    fn age(&self, check: &Check) -> Duration {
+        self.clock.monotonic().saturating_sub(check.at)
+    }
+
+    fn is_recent(&self, knowledge: &Knowledge, check: &Check) -> bool {
+        check.number > knowledge.outdated && self.age(check) < self.settings.poll_interval
     }
 
     /// Reads `latest`, unless a check that ends meanwhile began after this call or `suffices`.
     async fn check(
         &self,
-        Visit { namespace, trail, .. }: &Visit<'_>,
-        suffices: impl Fn(&Check) -> bool,
+        visit: &Visit<'_>,
+        suffices: impl Fn(&Knowledge, &Check) -> bool,
     ) -> Result<Seen, CatalogError> {
-        let Trail { knowledge, checking } = &**trail;
+        let Trail { knowledge, checking } = &*visit.trail;
         let started_before = knowledge.lock().checks_started;
         let _checking = checking.lock().await;
         let before = knowledge.lock().clone();
         let is_closed = before.generation.is_none() && before.highest.is_some();
-        let serves = |check: &Check| check.number > started_before || suffices(check);
+        let serves = |check: &Check| check.number > started_before || suffices(&before, check);
         if !is_closed && before.last_check.as_ref().is_some_and(serves) {
-            return self.answer(namespace, before);
+            return self.answer(visit.namespace, before);
         }
+        let finding = self.look(visit, &before).await;
+        self.answer(visit.namespace, self.record(visit, finding))
+    }
 
-        knowledge.lock().checks_started += 1;
+    /// The caller holds the trail's `checking` until it has recorded the finding.
+    async fn look(&self, visit: &Visit<'_>, before: &Knowledge) -> Finding {
+        visit.trail.knowledge.lock().checks_started += 1;
         let (number, began) = (before.checks_started + 1, self.clock.monotonic());
-        let outcome = self.read(namespace, &before).await;
-        let mut knowledge = knowledge.lock();
+        Finding { number, began, outcome: self.read(visit.namespace, before).await }
+    }
+
+    fn record(&self, visit: &Visit<'_>, Finding { number, began, outcome }: Finding) -> Knowledge {
+        let mut knowledge = visit.trail.knowledge.lock();
         knowledge.last_check = Some(match outcome {
             Ok(generation) => {
                 knowledge.highest = generation.as_ref().map(|found| (found.id, found.digest()));
@@ -156,7 +266,7 @@ impl Follower {
             }
             Err(error) => Check { number, at: self.clock.monotonic(), failure: Some(error) },
         });
-        self.answer(namespace, knowledge.clone())
+        knowledge.clone()
     }
 
     async fn read(

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ysearch_model::{Digest, FencingEpoch, GenerationId, GenerationNumber, Schema};
 use ysearch_proto::storage as proto;
 
-use crate::{Change, Refusal, SchemaLink, State, encoding};
+use crate::{Change, Refusal, SchemaLink, State, StoredSince, encoding};
 
 /// A checkpoint and its deltas. All are read at once, and each delta names those before it.
 const MAX_CHAIN_LINKS: usize = 32;
@@ -17,6 +17,7 @@ pub struct Generation {
     pub created_ms: u64,
     /// The current schema, or after a drop the last one.
     pub schema: Arc<Schema>,
+    pub stored_since: StoredSince,
     pub state: State,
     /// From the last checkpoint to this generation, so never empty.
     pub(crate) chain: Vec<Link>,
@@ -60,6 +61,7 @@ pub struct Draft {
     id: GenerationId,
     parent_chain: Vec<Link>,
     schema: Option<Arc<Schema>>,
+    stored_since: StoredSince,
     state: State,
     changes: Vec<Change>,
     new_schemas: Vec<(SchemaLink, Bytes)>,
@@ -79,6 +81,7 @@ impl Draft {
             id: GenerationId { fencing_epoch, number },
             parent_chain: parent.map(|parent| parent.chain.clone()).unwrap_or_default(),
             schema: parent.map(|parent| parent.schema.clone()),
+            stored_since: parent.map(|parent| parent.stored_since.clone()).unwrap_or_default(),
             state: parent.map(|parent| parent.state.clone()).unwrap_or_default(),
             changes: Vec::new(),
             new_schemas: Vec::new(),
@@ -114,18 +117,20 @@ impl Draft {
 
     /// Makes a schema current, and has it stored with the generation.
     pub fn set_schema(&mut self, schema: Schema) -> Result<(), Refusal> {
-        let bytes = encoding::schema(&schema);
+        let stored_since = StoredSince::of(&schema, self.schema().zip(Some(&self.stored_since)));
+        let bytes = encoding::schema(&schema, &stored_since);
         let (size, digest) = (bytes.len() as u64, Digest::of(&bytes));
         let link = SchemaLink { version: schema.version, size, digest };
         self.apply(Change::Schema(link))?;
-        self.schema = Some(Arc::new(schema));
+        (self.schema, self.stored_since) = (Some(Arc::new(schema)), stored_since);
         self.new_schemas.push((link, bytes));
         Ok(())
     }
 
     /// None if there is nothing to write.
     pub(crate) fn finish(self, created_ms: u64) -> Option<Finished> {
-        let Self { id, parent_chain: mut chain, state, changes, new_schemas, .. } = self;
+        let Self { id, parent_chain: mut chain, stored_since, state, changes, new_schemas, .. } =
+            self;
         let schema = self.schema.filter(|_| !changes.is_empty())?;
         let parent = chain.last().map(|link| encoding::id(link.id));
         // The state after a drop is smaller than any chain.
@@ -141,7 +146,7 @@ impl Draft {
             chain: chain.iter().map(Into::into).collect(),
         });
         chain.push(Link::to(id, &bytes));
-        let generation = Generation { id, created_ms, schema, state, chain };
+        let generation = Generation { id, created_ms, schema, stored_since, state, chain };
         Some(Finished { generation, bytes, new_schemas })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
-use ysearch_model::{Digest, GenerationId, Malformed};
+use ysearch_model::{Digest, GenerationId, Malformed, NamespaceName};
 use ysearch_proto::storage as proto;
 use ysearch_store::{Revision, StoreError, names};
 
@@ -41,7 +41,7 @@ impl Catalog {
             return known.map_or(Ok(None), |_| Err(StoreError::Missing { object: object.into() }));
         };
         let damaged = |error| StoreError::damaged(&object, error);
-        let latest = self.decode_latest(revision.bytes).map_err(damaged)?;
+        let latest = Latest::decode(&self.namespace, revision.bytes).map_err(damaged)?;
         if known.is_some_and(|known| known.id >= latest.id) {
             return Ok(known.cloned());
         }
@@ -52,29 +52,31 @@ impl Catalog {
         };
         Ok(Some(Arc::new(generation)))
     }
+}
 
-    fn decode_latest(&self, bytes: Bytes) -> Result<Latest, Malformed> {
-        let mut message: proto::Latest = encoding::read_checked(bytes)?;
-        if message.namespace != self.namespace.as_str() {
-            return Err(Malformed("name: it belongs to another namespace"));
-        }
-        let chain: Vec<Link> = encoding::read_all(std::mem::take(&mut message.chain))?;
-        Ok(Latest { id: chain.last().ok_or(Malformed("chain"))?.id, chain, message })
+impl Generation {
+    /// In the form of `latest`, with its state and schema whatever their size.
+    pub fn carried(&self, namespace: &NamespaceName) -> Bytes {
+        self.as_latest(namespace, usize::MAX)
     }
 
-    fn encode_latest(&self, generation: &Generation) -> Bytes {
+    pub fn from_carried(namespace: &NamespaceName, bytes: Bytes) -> Result<Self, Malformed> {
+        Latest::decode(namespace, bytes)?.into_generation(None)
+    }
+
+    fn as_latest(&self, namespace: &NamespaceName, most_bytes: usize) -> Bytes {
         // A segment takes more than this, so a state with too many need not be encoded to know.
         const MIN_SEGMENT_BYTES: usize = 64;
         let mut latest = proto::Latest {
-            namespace: self.namespace.to_string(),
-            chain: generation.chain.iter().map(Into::into).collect(),
-            created_ms: generation.created_ms,
+            namespace: namespace.to_string(),
+            chain: self.chain.iter().map(Into::into).collect(),
+            created_ms: self.created_ms,
             ..Default::default()
         };
-        if generation.state.segments.len() * MIN_SEGMENT_BYTES < MAX_CARRIED_BYTES {
-            let state = proto::State::from(&generation.state);
-            let schema = encoding::schema(&generation.schema);
-            if state.encoded_len() + schema.len() <= MAX_CARRIED_BYTES {
+        if self.state.segments.len() * MIN_SEGMENT_BYTES < most_bytes {
+            let state = proto::State::from(&self.state);
+            let schema = encoding::schema(&self.schema, &self.stored_since);
+            if state.encoded_len() + schema.len() <= most_bytes {
                 (latest.state, latest.schema) = (Some(state), schema);
             }
         }
@@ -83,17 +85,28 @@ impl Catalog {
 }
 
 impl Latest {
+    fn decode(namespace: &NamespaceName, bytes: Bytes) -> Result<Self, Malformed> {
+        let mut message: proto::Latest = encoding::read_checked(bytes)?;
+        if message.namespace != namespace.as_str() {
+            return Err(Malformed("name: it belongs to another namespace"));
+        }
+        let chain: Vec<Link> = encoding::read_all(std::mem::take(&mut message.chain))?;
+        Ok(Self { id: chain.last().ok_or(Malformed("chain"))?.id, chain, message })
+    }
+
     fn into_generation(self, known: Option<&Generation>) -> Result<Generation, Malformed> {
         let Self { id, chain, message } = self;
         let state = State::try_from(message.state.unwrap_or_default())?;
-        let schema = match known {
-            Some(known) if known.state.schema == state.schema => known.schema.clone(),
+        let (schema, stored_since) = match known {
+            Some(known) if known.state.schema == state.schema => {
+                (known.schema.clone(), known.stored_since.clone())
+            }
             _ if Digest::of(&message.schema) != state.schema.digest => {
                 return Err(Malformed("schema"));
             }
-            _ => Arc::new(encoding::read_schema(message.schema)?),
+            _ => encoding::read_schema(message.schema)?,
         };
-        Ok(Generation { id, created_ms: message.created_ms, schema, state, chain })
+        Ok(Generation { id, created_ms: message.created_ms, schema, stored_since, state, chain })
     }
 }
 
@@ -108,7 +121,7 @@ impl LatestWriter {
     pub async fn read_again(&mut self) -> Result<(), StoreError> {
         let Catalog { bucket, namespace } = &self.catalog;
         self.seen = bucket.get_revision(&names::latest(namespace)).await?;
-        let latest = self.seen.as_ref().map(|seen| self.catalog.decode_latest(seen.bytes.clone()));
+        let latest = self.seen.as_ref().map(|seen| Latest::decode(namespace, seen.bytes.clone()));
         self.named = latest.and_then(Result::ok).map(|latest| latest.id);
         Ok(())
     }
@@ -125,7 +138,7 @@ impl LatestWriter {
             if self.named >= Some(generation.id) {
                 return Ok(());
             }
-            let bytes = self.catalog.encode_latest(generation);
+            let bytes = generation.as_latest(&self.catalog.namespace, MAX_CARRIED_BYTES);
             match self.catalog.bucket.replace(&object, self.seen.as_ref(), bytes).await? {
                 Some(written) => {
                     (self.seen, self.named) = (Some(written), Some(generation.id));

@@ -2,6 +2,7 @@
 //! following `latest`. It depends on the model, the store and `proto/`, and knows a segment only
 //! by its summary.
 
+mod archive;
 mod catalog;
 mod change;
 mod encoding;
@@ -12,9 +13,11 @@ mod history;
 mod latest;
 mod liveness;
 mod state;
+mod stored_since;
 #[cfg(test)]
 mod tests;
 
+pub use archive::Archive;
 pub use catalog::{Catalog, namespaces};
 pub use change::{Addition, Change, Refusal};
 pub use error::CatalogError;
@@ -24,3 +27,4 @@ pub use history::{LogEntry, Verified};
 pub use latest::{LatestWriter, MAX_CARRIED_BYTES};
 pub use liveness::{LiveSet, Liveness, StoredBitmap};
 pub use state::{ActiveSegment, Incarnation, SchemaLink, State, StatisticsEpoch};
+pub use stored_since::StoredSince;

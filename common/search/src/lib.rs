@@ -6,6 +6,7 @@ mod bm25;
 mod live;
 mod plan;
 mod prepare;
+mod pruning;
 mod rank;
 mod set;
 mod statistics;

@@ -51,6 +51,28 @@ impl Plan {
         segments.sort_unstable_by_key(|loaded| loaded.live.segment().id());
         Ok(Prepared { plan: self.clone(), segments })
     }
+
+    /// What [`Prepared::statistics`] gives, a round sooner and without any postings.
+    pub async fn statistics(
+        &self,
+        cache: &BlockCache,
+        segments: &[Arc<Segment>],
+    ) -> Result<Statistics, StoreError> {
+        let needs = &self.0.needs;
+        let documents = |blocks: &mut Blocks<'_>, segment: &Segment, term: &Term| {
+            let Some(field) = segment.text_field(needs.fields[term.field].id) else { return Ok(0) };
+            let Some(entry) = field.find(blocks, &term.text)? else { return Ok(0) };
+            Ok(u64::from(field.statistics(blocks, &entry)?.documents))
+        };
+        let terms = cache.read(|blocks| {
+            attempt_all(needs.terms.iter().map(|term| {
+                let each = segments.iter().map(|segment| documents(blocks, segment, term));
+                attempt_all(each).map(|each| each.iter().sum())
+            }))
+        });
+        let terms = terms.await?;
+        Ok(Statistics { fields: field_statistics(needs, segments.iter()), terms })
+    }
 }
 
 fn load(blocks: &mut Blocks<'_>, needs: &Needs, live: &LiveSegment) -> Attempt<Loaded> {
@@ -83,26 +105,34 @@ fn load_term(
     Ok(Some(LoadedTerm { documents: statistics?.documents, postings, positions }))
 }
 
+fn field_statistics<'a>(
+    needs: &Needs,
+    segments: impl Iterator<Item = &'a Arc<Segment>>,
+) -> Vec<FieldStatistics> {
+    let mut sums = vec![FieldStatistics::default(); needs.fields.len()];
+    for segment in segments {
+        for (sum, field) in sums.iter_mut().zip(&needs.fields) {
+            if let Some(summary) = segment.field_summary(field.id) {
+                sum.documents += u64::from(summary.documents);
+                sum.tokens += summary.tokens;
+            }
+        }
+    }
+    sums
+}
+
 impl Prepared {
     /// These segments' share of the statistics epoch.
     pub fn statistics(&self) -> Statistics {
-        let Needs { fields, terms, .. } = &self.plan.0.needs;
-        let mut sum = Statistics {
-            fields: vec![FieldStatistics::default(); fields.len()],
-            terms: vec![0; terms.len()],
-        };
+        let needs = &self.plan.0.needs;
+        let mut terms = vec![0; needs.terms.len()];
         for loaded in &self.segments {
-            for (sum, field) in sum.fields.iter_mut().zip(fields) {
-                if let Some(summary) = loaded.live.segment().field_summary(field.id) {
-                    sum.documents += u64::from(summary.documents);
-                    sum.tokens += summary.tokens;
-                }
-            }
-            for (sum, term) in sum.terms.iter_mut().zip(&loaded.terms) {
+            for (sum, term) in terms.iter_mut().zip(&loaded.terms) {
                 *sum += term.as_ref().map_or(0, |term| u64::from(term.documents));
             }
         }
-        sum
+        let segments = self.segments.iter().map(|loaded| loaded.live.segment());
+        Statistics { fields: field_statistics(needs, segments), terms }
     }
 
     /// Whether ranking is quick enough to run on the caller's thread.

@@ -14,7 +14,18 @@ use crate::{
 impl Prepared {
     /// `statistics` is the sum over all shards.
     pub fn rank(&self, statistics: &Statistics, limit: usize, count: bool) -> Partial {
-        let hits = if limit == 0 { Vec::new() } else { self.top(statistics, limit) };
+        self.rank_after(None, statistics, limit, count)
+    }
+
+    /// Only hits that order after `after`, which may be of another shard. The count is of all.
+    pub fn rank_after(
+        &self,
+        after: Option<Hit>,
+        statistics: &Statistics,
+        limit: usize,
+        count: bool,
+    ) -> Partial {
+        let hits = if limit == 0 { Vec::new() } else { self.top(after, statistics, limit) };
         Partial { hits, total: count.then(|| self.count()) }
     }
 
@@ -24,7 +35,7 @@ impl Prepared {
         clauses.map(|clause| clause.count(batch) as u64).sum()
     }
 
-    fn top(&self, statistics: &Statistics, limit: usize) -> Vec<Hit> {
+    fn top(&self, after: Option<Hit>, statistics: &Statistics, limit: usize) -> Vec<Hit> {
         let needs = &self.plan.0.needs;
         let field = |slot: usize| statistics.fields.get(slot).copied().unwrap_or_default();
         let factors: Vec<_> = (needs.fields.iter().enumerate())
@@ -44,6 +55,11 @@ impl Prepared {
         let mut best_first: Vec<_> = windows.iter().enumerate().filter_map(bounded).collect();
         best_first.sort_unstable_by_key(|&(bound, at)| (!bound.to_bits(), at));
 
+        let hit = |(score, place): (f32, Place)| Hit {
+            segment: self.segments[(place >> 32) as usize].live.segment().id(),
+            ordinal: place as u32,
+            score,
+        };
         let (mut top, batch) = (Top::new(limit), &mut Batch::default());
         for (bound, at) in best_first {
             let (start, window) = windows[at];
@@ -52,18 +68,17 @@ impl Prepared {
                 && let Some(clause) = window.open()
             {
                 clause.collect(need, batch, &mut |batch| {
-                    batch
-                        .iter()
-                        .for_each(|(offset, sum)| top.offer(sum, start + u64::from(offset)));
+                    let found = batch.iter().map(|(offset, sum)| (sum, start + u64::from(offset)));
+                    match &after {
+                        None => found.for_each(|(sum, place)| top.offer(sum, place)),
+                        Some(after) => found
+                            .filter(|&(sum, place)| after.order(&hit((sum as f32, place))).is_lt())
+                            .for_each(|(sum, place)| top.offer(sum, place)),
+                    }
                     top.need(start)
                 });
             }
         }
-        let hit = |(score, place): (f32, Place)| Hit {
-            segment: self.segments[(place >> 32) as usize].live.segment().id(),
-            ordinal: place as u32,
-            score,
-        };
         top.into_sorted().map(hit).collect()
     }
 

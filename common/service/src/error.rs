@@ -2,8 +2,13 @@
 
 use std::{error::Error, fmt::Display};
 
+use axum::{
+    Json,
+    http::{StatusCode, header::RETRY_AFTER},
+    response::{IntoResponse, Response},
+};
 use serde::{Deserialize, Serialize};
-use tonic::{Code, Status, codegen::http::StatusCode};
+use tonic::{Code, Status};
 use ysearch_catalog::CatalogError;
 use ysearch_model::{InvalidNamespaceName, LimitExceeded, Malformed, SchemaError};
 use ysearch_store::StoreError;
@@ -98,9 +103,21 @@ impl ServiceError {
         self.code.is_retryable()
     }
 
+    /// As the HTTP API gives it.
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::json!({"error": {"code": self.code.name(), "message": self.message}})
+    }
+
     /// Puts what was being done in front of the message.
     pub fn context(self, context: impl Display) -> Self {
         Self { code: self.code, message: format!("{context}: {}", self.message) }
+    }
+}
+
+impl IntoResponse for ServiceError {
+    fn into_response(self) -> Response {
+        let retry = self.is_retryable().then_some([(RETRY_AFTER, "1")]);
+        (self.code.http_status(), retry, Json(self.to_json())).into_response()
     }
 }
 
@@ -174,7 +191,7 @@ impl From<StoreError> for ServiceError {
 impl From<CatalogError> for ServiceError {
     fn from(error: CatalogError) -> Self {
         match error {
-            CatalogError::NotFound(_) => Self::not_found(error),
+            CatalogError::NotFound(_) | CatalogError::Gone { .. } => Self::not_found(error),
             CatalogError::Behind { .. } | CatalogError::TooStale { .. } => Self::unavailable(error),
             CatalogError::Store(error) => error.into(),
         }

@@ -4,7 +4,13 @@
 pub mod builder;
 pub mod control;
 mod error;
+pub mod layers;
+mod listener;
+mod peers;
 pub mod settings;
+pub mod worker;
 
 pub use error::{ErrorCode, ServiceError, ServiceResult};
+pub use listener::{Listener, Readiness};
+pub use peers::{connect, resolve};
 pub use settings::Settings;

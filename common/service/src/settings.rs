@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use bytesize::ByteSize;
 use config::{Config, File, FileFormat};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use ysearch_model::Limits;
 
 use crate::{ServiceError, ServiceResult};
@@ -100,6 +100,9 @@ sections! {
     }
 
     ServerSettings {
+        /// Names besides `localhost` under which a server on loopback may be reached.
+        #[serde(deserialize_with = "list")]
+        allowed_hosts: Vec<String> = Vec::new(),
         /// How long a shutdown waits for the requests under way.
         #[serde(with = "humantime_serde")]
         drain_timeout: Duration = Duration::from_secs(20),
@@ -138,6 +141,11 @@ impl Settings {
         settings.and_then(Self::checked).map_err(|error| error.context("invalid settings"))
     }
 
+    pub fn following(&self) -> ysearch_catalog::FollowerSettings {
+        let FollowerSettings { poll_interval, max_staleness, .. } = self.follower;
+        ysearch_catalog::FollowerSettings { poll_interval, max_staleness }
+    }
+
     fn checked(self) -> ServiceResult<Self> {
         let positive = [
             ("ingest.seal_bytes", self.ingest.seal_bytes.as_u64()),
@@ -153,6 +161,16 @@ impl Settings {
             None => Ok(self),
         }
     }
+}
+
+/// An array, or as a variable or `--set` gives it, text with commas.
+fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let value = config::Value::deserialize(deserializer)?;
+    let items = match value.clone().into_string() {
+        Ok(text) => Ok(text.split_terminator(',').map(|item| item.trim().to_owned()).collect()),
+        Err(_) => value.try_deserialize(),
+    };
+    items.map_err(serde::de::Error::custom)
 }
 
 /// A variable without a double underscore, such as `YSEARCH_SERVER`, is not a setting.

@@ -1,0 +1,100 @@
+//! The front door: the public API, over gRPC and HTTP. It reads through workers and writes through
+//! builders, and keeps nothing. It depends on `common/` and `proto/`, and on no other role.
+
+mod http;
+mod ingest;
+mod namespaces;
+mod node;
+mod pin;
+mod search;
+mod workers;
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use axum::Router;
+use tonic::{Response, Status, service::Routes};
+use ysearch_catalog::{Archive, Follower};
+use ysearch_model::{Clock, Entropy, NamespaceName};
+use ysearch_proto::v1::{
+    ingest_server::IngestServer, namespaces_server::NamespacesServer, search_server::SearchServer,
+};
+use ysearch_service::{
+    ServiceResult, Settings, builder::Builder, control::Control, layers::AdmissionLayer,
+    worker::Pinned,
+};
+use ysearch_store::Bucket;
+
+pub use workers::Workers;
+
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// Room for what a gRPC request holds besides its documents.
+const ENVELOPE_BYTES: usize = 64 << 10;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+/// What a coordinator is wired to.
+pub struct Parts {
+    pub bucket: Bucket,
+    pub follower: Arc<Follower>,
+    pub workers: Workers,
+    /// Without one, writes are refused.
+    pub builder: Option<Arc<dyn Builder>>,
+    /// Without one, strong reads are refused.
+    pub control: Option<Arc<dyn Control>>,
+    pub clock: Arc<dyn Clock>,
+    pub entropy: Arc<dyn Entropy>,
+}
+
+/// It implements the services of `ysearch.v1`. Clones share it.
+#[derive(Clone)]
+pub struct Coordinator(Arc<Shared>);
+
+struct Shared {
+    parts: Parts,
+    settings: Settings,
+    archive: Archive,
+    admission: AdmissionLayer,
+    /// The one generation that a `node` serves.
+    fixed: OnceLock<Pinned>,
+}
+
+impl Coordinator {
+    /// Its upkeep ends when the last clone is dropped.
+    pub fn start(parts: Parts, settings: &Settings) -> Self {
+        let retention = settings.catalog.retention;
+        let shared = Arc::new(Shared {
+            archive: Archive::new(parts.bucket.clone(), parts.clock.clone(), retention),
+            admission: AdmissionLayer::new(&settings.search),
+            settings: settings.clone(),
+            fixed: OnceLock::new(),
+            parts,
+        });
+        let upkept = Arc::downgrade(&shared);
+        tokio::spawn(async move {
+            while let Some(shared) = upkept.upgrade() {
+                shared.parts.follower.close_idle(shared.settings.follower.idle_close);
+                shared.parts.workers.look_after().await;
+                drop(shared);
+                tokio::time::sleep(UPKEEP_INTERVAL).await;
+            }
+        });
+        Self(shared)
+    }
+
+    /// The whole API, in both protocols.
+    pub fn routes(&self) -> Router {
+        let most = self.0.settings.limits.request_bytes.saturating_add(ENVELOPE_BYTES);
+        Routes::from(http::routes().with_state(self.clone()))
+            .add_service(IngestServer::new(self.clone()).max_decoding_message_size(most))
+            .add_service(SearchServer::new(self.clone()).max_decoding_message_size(most))
+            .add_service(NamespacesServer::new(self.clone()).max_decoding_message_size(most))
+            .into_axum_router()
+    }
+}
+
+fn namespace(name: &str) -> ServiceResult<NamespaceName> {
+    Ok(name.parse()?)
+}

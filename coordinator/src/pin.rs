@@ -1,0 +1,143 @@
+//! Choosing the generation that a read sees.
+
+use ysearch_catalog::{CatalogError, Seen};
+use ysearch_model::{GenerationNumber, NamespaceName};
+use ysearch_proto::v1::Consistency;
+use ysearch_service::{ServiceError, ServiceResult, worker::Pinned};
+
+use crate::Coordinator;
+
+/// What a request says about its generation. The default is the current one, give or take a poll.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted {
+    pub at_least: Option<GenerationNumber>,
+    pub at: Option<GenerationNumber>,
+    pub is_strong: bool,
+    /// Check `latest` first.
+    pub refreshes: bool,
+}
+
+pub struct Pin {
+    pub pinned: Pinned,
+    /// Why `latest` could not be read, if it could not.
+    pub stale: Option<String>,
+}
+
+impl Wanted {
+    pub const REFRESHED: Self =
+        Self { at_least: None, at: None, is_strong: false, refreshes: true };
+
+    pub fn read(
+        min_generation: Option<u64>,
+        consistency: i32,
+        at: Option<&str>,
+    ) -> ServiceResult<Self> {
+        let consistency = Consistency::try_from(consistency)
+            .map_err(|unknown| ServiceError::invalid(unknown).context("consistency"))?;
+        let is_strong = consistency == Consistency::Strong;
+        if at.is_some() && (is_strong || min_generation.is_some()) {
+            return Err(ServiceError::invalid(
+                "`at` names one generation, so it cannot go with min_generation or a strong read",
+            ));
+        }
+        let number = |at: &str| {
+            at.parse().map(GenerationNumber).map_err(|_| {
+                ServiceError::invalid(format!("`at` takes the number of a generation, not {at:?}"))
+            })
+        };
+        let (at_least, at) = (min_generation.map(GenerationNumber), at.map(number).transpose()?);
+        Ok(Self { at_least, at, is_strong, refreshes: false })
+    }
+}
+
+impl Coordinator {
+    pub(crate) async fn pin(
+        &self,
+        namespace: &NamespaceName,
+        wanted: Wanted,
+    ) -> ServiceResult<Pin> {
+        let Wanted { at_least, at, is_strong, refreshes } = wanted;
+        let follower = &self.0.parts.follower;
+        let is_plain = at.is_none() && !is_strong && self.0.fixed.get().is_none();
+        let fresh = (is_plain && !refreshes).then(|| follower.fresh(namespace)).flatten();
+        let Seen { generation, stale } = match fresh {
+            Some(generation) if Some(generation.id.number) >= at_least => {
+                self.look_ahead_if_due(namespace);
+                Seen { generation, stale: None }
+            }
+            _ => Box::pin(self.find(namespace, wanted)).await?,
+        };
+        let pinned = Pinned { namespace: namespace.clone(), generation, retained: !is_plain };
+        Ok(Pin { pinned, stale })
+    }
+
+    async fn find(&self, namespace: &NamespaceName, wanted: Wanted) -> ServiceResult<Seen> {
+        let follower = &self.0.parts.follower;
+        if let Some(fixed) = self.0.fixed.get() {
+            return self
+                .back_to(namespace, crate::node::head(fixed, namespace, wanted)?, wanted.at)
+                .await;
+        }
+        if wanted.is_strong {
+            let control = self.0.parts.control.as_ref().ok_or_else(|| {
+                ServiceError::unavailable(
+                    "a strong read needs the control plane, and this server has none",
+                )
+            })?;
+            let status = control.status(namespace).await;
+            let head = status.map_err(|error| error.context("a strong read needs the head"))?.head;
+            let head = head.filter(|head| !head.dropped);
+            let head = head.ok_or_else(|| CatalogError::NotFound(namespace.clone()))?;
+            let seen = follower.at_least_head(namespace, head.id, head.digest).await?;
+            if Some(seen.generation.id.number) >= wanted.at_least {
+                return Ok(seen);
+            }
+        }
+        let seen = match wanted.at_least {
+            Some(number) => follower.at_least(namespace, number).await?,
+            None if wanted.refreshes => follower.refresh(namespace).await?,
+            None => match follower.current(namespace).await? {
+                seen if Some(seen.generation.id.number) >= wanted.at => seen,
+                _ => follower.refresh(namespace).await?,
+            },
+        };
+        self.back_to(namespace, seen, wanted.at).await
+    }
+
+    async fn back_to(
+        &self,
+        namespace: &NamespaceName,
+        head: Seen,
+        at: Option<GenerationNumber>,
+    ) -> ServiceResult<Seen> {
+        let Some(number) = at else { return Ok(head) };
+        let generation = self.0.archive.at(namespace, &head.generation, number).await?;
+        Ok(Seen { generation, stale: head.stale })
+    }
+
+    /// Has the workers open a new generation while queries are still served from the old one.
+    fn look_ahead_if_due(&self, namespace: &NamespaceName) {
+        if !self.0.parts.follower.claim_look_ahead(namespace) {
+            return;
+        }
+        let (coordinator, namespace) = (self.clone(), namespace.clone());
+        tokio::spawn(async move {
+            let warm = |generation| {
+                coordinator.warm(Pinned {
+                    namespace: namespace.clone(),
+                    generation,
+                    retained: false,
+                })
+            };
+            coordinator.0.parts.follower.look_ahead(&namespace, warm).await;
+        });
+    }
+
+    pub(crate) async fn warm(&self, pinned: Pinned) -> ServiceResult<()> {
+        let (team, pinned) = (self.team(&pinned).await?, &pinned);
+        let warming = team.scatter(team.every_segment(), |share| async move {
+            share.worker.warm(pinned, &share.segments).await
+        });
+        warming.await.map(drop).map_err(|error| error.into_service_error())
+    }
+}

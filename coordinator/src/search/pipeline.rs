@@ -1,0 +1,200 @@
+//! The query pipeline: plan, partial results from each shard, merge, fetch.
+
+use std::sync::Arc;
+
+use ysearch_model::GenerationNumber;
+use ysearch_proto::v1::{self, SearchRequest};
+use ysearch_search::{Hit, Partial, Statistics};
+use ysearch_service::{
+    ServiceError, ServiceResult,
+    worker::{Job, Page, Pinned, Ranked, Row, Shard, WorkerError, WorkerResult},
+};
+
+use super::{cursor::Cursor, selection::Selection};
+use crate::{
+    Coordinator,
+    pin::Wanted,
+    workers::{Share, Team},
+};
+
+pub struct Pipeline {
+    job: Job,
+    team: Team,
+    selection: Selection,
+    /// For each segment, whether it can hold a hit.
+    may_match: Vec<bool>,
+    /// None where one worker has every segment, and counts as it ranks.
+    statistics: Option<Statistics>,
+    /// The last hit that was ranked.
+    after: Option<Hit>,
+    is_exhausted: bool,
+}
+
+impl Pipeline {
+    pub async fn plan(
+        coordinator: &Coordinator,
+        pinned: Pinned,
+        request: &Arc<SearchRequest>,
+        cursor: Option<Cursor>,
+    ) -> WorkerResult<Self> {
+        let after = cursor.map(|cursor| cursor.last_hit(&pinned)).transpose()?;
+        let selection = Selection::new(request.fields.as_ref(), &pinned.generation.schema)?;
+        let team = coordinator.team(&pinned).await?;
+        let job = Job::new(pinned, request.clone(), &coordinator.0.settings.limits)?;
+        let may_match = (job.pinned.generation.state.segments.iter())
+            .map(|segment| segment.live_documents() > 0 && job.plan.may_match(&segment.summary))
+            .collect();
+        let mut pipeline =
+            Self { job, team, selection, may_match, statistics: None, after, is_exhausted: false };
+
+        let own_epoch = pipeline.pinned().generation.state.statistics_epoch.0;
+        let other_epoch =
+            request.statistics_epoch.map(GenerationNumber).filter(|&epoch| epoch != own_epoch);
+        pipeline.statistics = match other_epoch {
+            Some(epoch) => Some(Box::pin(pipeline.count_in_epoch(coordinator, epoch)).await?),
+            None if !pipeline.job.plan.is_scored() => Some(Statistics::default()),
+            None if pipeline.team.is_single() => None,
+            None => Some(Box::pin(pipeline.count(&pipeline.team, None)).await?),
+        };
+        Ok(pipeline)
+    }
+
+    pub fn pinned(&self) -> &Pinned {
+        &self.job.pinned
+    }
+
+    /// Whether the last call of [`Self::rank`] gave all that was left.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_exhausted
+    }
+
+    /// The next hits in order: at least `limit` if there are as many, and beyond that those of
+    /// which it is certain that no shard has a better one left.
+    pub async fn rank(&mut self, limit: usize, count: bool, fetches: bool) -> WorkerResult<Ranked> {
+        let shards = self.partial(limit, count, fetches && self.team.is_single()).await?;
+        let ranked = self.merge(shards, limit, count);
+        self.after = ranked.partial.hits.last().copied().or(self.after);
+        // The overlap window has had its say.
+        self.job.pinned.retained = true;
+        Ok(ranked)
+    }
+
+    async fn partial(&self, limit: usize, count: bool, fetches: bool) -> WorkerResult<Vec<Ranked>> {
+        let with_stored = fetches.then_some(self.selection.needs_stored());
+        let page = Page {
+            statistics: self.statistics.as_ref(),
+            limit,
+            after: self.after,
+            count,
+            with_stored,
+        };
+        let mut segments = self.team.every_segment();
+        if page.statistics.is_some() || !self.may_match.contains(&true) {
+            segments.retain(|&at| self.may_match[at as usize]);
+        }
+        if segments.is_empty() {
+            return Ok(Vec::new());
+        }
+        let rank = |Share { worker, segments, is_failover }| async move {
+            let (failover, shard) =
+                (is_failover.then(|| self.job.retained()), self.shard(segments));
+            worker.rank(failover.as_ref().unwrap_or(&self.job), &shard, page).await
+        };
+        self.team.scatter(segments, rank).await
+    }
+
+    fn merge(&mut self, mut shards: Vec<Ranked>, limit: usize, count: bool) -> Ranked {
+        let full =
+            shards.iter().map(|shard| &shard.partial.hits).filter(|hits| hits.len() >= limit);
+        let certain_up_to = full.filter_map(|hits| hits.last().copied()).min_by(Hit::order);
+        self.is_exhausted = certain_up_to.is_none();
+        if shards.len() == 1 {
+            return shards.remove(0);
+        }
+        let mut partial = Partial::merge(shards.into_iter().map(|shard| shard.partial), usize::MAX);
+        if let Some(last) = certain_up_to {
+            partial.hits.truncate(partial.hits.partition_point(|hit| hit.order(&last).is_le()));
+        }
+        partial.total = partial.total.or(count.then_some(0));
+        Ranked { partial, rows: None }
+    }
+
+    /// The winners as the API gives them. `rows` are theirs, if ranking brought them along.
+    pub async fn fetch(
+        &self,
+        winners: &[Hit],
+        rows: Option<Vec<Row>>,
+    ) -> ServiceResult<Vec<v1::Hit>> {
+        let rows = match rows {
+            Some(rows) => rows,
+            None if winners.is_empty() => Vec::new(),
+            None => Box::pin(self.rows(winners)).await.map_err(WorkerError::into_service_error)?,
+        };
+        if rows.len() != winners.len() {
+            return Err(ServiceError::internal("a worker gave the wrong number of rows"));
+        }
+        let generation = &self.pinned().generation;
+        let mut hits = Vec::with_capacity(rows.len());
+        for (row, winner) in rows.into_iter().zip(winners) {
+            hits.push(self.selection.hit(generation, row, winner.score)?);
+        }
+        Ok(hits)
+    }
+
+    async fn rows(&self, winners: &[Hit]) -> WorkerResult<Vec<Row>> {
+        let places = winners.iter().map(|hit| self.pinned().place_of(hit));
+        let places = &places.collect::<Result<Vec<_>, _>>()?;
+        let mut segments = places.clone();
+        segments.sort_unstable();
+        segments.dedup();
+        let fetch = |Share { worker, mut segments, .. }| async move {
+            segments.sort_unstable();
+            let is_own = |at: &usize| segments.binary_search(&places[*at]).is_ok();
+            let own: Vec<_> = (0..winners.len()).filter(is_own).collect();
+            let hits: Vec<_> = own.iter().map(|&at| winners[at]).collect();
+            let rows = worker.fetch(self.pinned(), &hits, self.selection.needs_stored()).await?;
+            Ok(own.into_iter().zip(rows))
+        };
+        let mut rows: Vec<_> =
+            self.team.scatter(segments, fetch).await?.into_iter().flatten().collect();
+        rows.sort_unstable_by_key(|&(at, _)| at);
+        Ok(rows.into_iter().map(|(_, row)| row).collect())
+    }
+
+    fn shard(&self, mut ranked: Vec<u32>) -> Shard {
+        let skipped = ranked.extract_if(.., |at| !self.may_match[*at as usize]).collect();
+        Shard { ranked, skipped }
+    }
+
+    /// Sums the shards' statistics, so that a score does not depend on where it is computed.
+    async fn count(&self, team: &Team, epoch: Option<&Pinned>) -> WorkerResult<Statistics> {
+        let count = |Share { worker, segments, is_failover }| async move {
+            let failover = is_failover.then(|| self.job.retained());
+            let shard = match epoch {
+                Some(_) => Shard { ranked: Vec::new(), skipped: segments },
+                None => self.shard(segments),
+            };
+            worker.count(failover.as_ref().unwrap_or(&self.job), &shard, epoch).await
+        };
+        let mut sum = Statistics::default();
+        team.scatter(team.every_segment(), count).await?.iter().for_each(|share| sum.add(share));
+        Ok(sum)
+    }
+
+    async fn count_in_epoch(
+        &self,
+        coordinator: &Coordinator,
+        epoch: GenerationNumber,
+    ) -> WorkerResult<Statistics> {
+        let wanted = Wanted { at: Some(epoch), ..Wanted::default() };
+        let pin = coordinator.pin(&self.pinned().namespace, wanted).await;
+        let pinned = pin.map_err(|error| error.context("statistics_epoch"))?.pinned;
+        let found = pinned.generation.state.statistics_epoch.0;
+        if found != epoch {
+            let cause =
+                format!("there is no statistics epoch {epoch}; that generation has epoch {found}");
+            return Err(ServiceError::not_found(cause).into());
+        }
+        self.count(&coordinator.team(&pinned).await?, Some(&pinned)).await
+    }
+}
