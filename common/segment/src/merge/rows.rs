@@ -1,0 +1,89 @@
+//! The families that go by ordinal: keys, stored rows and forward rows.
+
+use ysearch_model::Malformed;
+use ysearch_store::{StoreError, attempt_all};
+
+use super::{
+    cursor::{Cursor, Source},
+    order::{DEAD, Order},
+};
+use crate::{
+    family::{
+        forward::ForwardBlock,
+        keys::KeysBlock,
+        stored::{self, StoredBlock},
+    },
+    writer::SegmentWriter,
+};
+
+/// A larger block holds a huge row, which is no fair sample.
+const LARGEST_SAMPLE_BYTES: u32 = 64 << 10;
+
+/// Trains anew, and on live rows alone: a dictionary holds pieces of the text that it learned from.
+pub async fn train_dictionary(source: &Source<'_>) -> Result<Vec<u8>, StoreError> {
+    let all = source.inputs.iter().flat_map(|input| (0..input.0.stored.rows.blocks()).map(move |block| (input, block)));
+    let Some(step) = stored::sample_step(all.clone().count() * crate::container::BLOCK_BYTES) else {
+        return Ok(Vec::new());
+    };
+    let is_fair = |((segment, _), block): &(&super::MergeInput, usize)| {
+        segment.stored.rows.extent(*block).length <= LARGEST_SAMPLE_BYTES
+    };
+    let chosen: Vec<_> = all.step_by(step).filter(is_fair).collect();
+    let read = source.cache.read(|blocks| {
+        attempt_all(chosen.iter().map(|((segment, _), block)| segment.stored.block(blocks, *block)))
+    });
+    let blocks = read.await?;
+    let rows = chosen.iter().zip(&blocks).flat_map(|(((segment, dead), number), block)| {
+        let ordinals = segment.stored.rows.first_entry(*number)..;
+        ordinals.zip(block.rows()).filter(|(at, _)| !dead.contains(*at)).map(|(_, row)| row.fields)
+    });
+    Ok(stored::train_dictionary(rows))
+}
+
+pub async fn copy_records(
+    source: &Source<'_>,
+    order: &Order,
+    writer: &mut SegmentWriter<'_>,
+) -> Result<(), StoreError> {
+    let mut inputs = Vec::new();
+    for segment in source.segments() {
+        let keys: Cursor<'_, KeysBlock> = source.cursor(&segment.keys);
+        let rows: Cursor<'_, StoredBlock> = source.cursor(&segment.stored.rows);
+        inputs.push((keys, rows, source.lone(&segment.stored.dictionary, stored::decompressor).await?));
+    }
+    for ((input, ordinal), new) in order.records().zip(0..) {
+        let (keys, rows, decompressor) = &mut inputs[input];
+        let place = keys.seek(ordinal, KeysBlock::decode).await?;
+        writer.record(keys.block.row(place));
+        if new < order.documents {
+            let decode = |bytes: &[u8], count| StoredBlock::decode(bytes, count, decompressor);
+            let place = rows.seek(ordinal, decode).await?;
+            writer.content(rows.block.row(place));
+        }
+    }
+    Ok(())
+}
+
+/// `references` has, for each input, each of its references' place in the output.
+pub async fn copy_forward(
+    source: &Source<'_>,
+    order: &Order,
+    references: &[Vec<u32>],
+    writer: &mut SegmentWriter<'_>,
+) -> Result<(), StoreError> {
+    let mut inputs: Vec<Cursor<'_, ForwardBlock>> =
+        source.segments().map(|segment| source.cursor(&segment.forward)).collect();
+    let mut renumbered = Vec::new();
+    for (input, ordinal) in order.records().take(order.documents as usize) {
+        let rows = &mut inputs[input];
+        let place = rows.seek(ordinal, ForwardBlock::decode).await?;
+        let (old, counts) = rows.block.row(place);
+        renumbered.clear();
+        renumbered.extend(old.iter().map(|&old| *references[input].get(old as usize).unwrap_or(&DEAD)));
+        if renumbered.contains(&DEAD) {
+            return rows.stream.check(Err(Malformed("term reference")));
+        }
+        writer.forward_row(&renumbered, counts);
+    }
+    Ok(())
+}
