@@ -168,7 +168,7 @@ impl<'a> Upload<'a> {
         let is_whole_push = batch.is_last && self.receipts.is_empty() && !self.options.no_flush;
         let request = PushRequest {
             namespace: self.namespace.clone(),
-            documents: batch.documents.clone(),
+            documents: batch.body(),
             lines_before: 0,
             key_field: self.options.key.clone(),
             skip_bad: self.options.skip_bad,

@@ -60,6 +60,15 @@ impl Batch {
         line
     }
 
+    /// A server takes a body that starts with `[` for an array, where it is only a bad line.
+    pub fn body(&self) -> Bytes {
+        if !self.documents.trim_ascii_start().starts_with(b"[") {
+            return self.documents.clone();
+        }
+        let line_end = memchr::memchr(b'\n', &self.documents).unwrap_or(self.documents.len());
+        [b"null", &self.documents[line_end..]].concat().into()
+    }
+
     pub fn fault(&self, line: u64) -> Option<&str> {
         self.at(line).fault.as_deref()
     }

@@ -182,3 +182,32 @@ fn write_instant(elapsed: SignedDuration, out: &mut Vec<u8>) -> Result<()> {
 fn write_time(since_midnight: SignedDuration, out: &mut Vec<u8>) -> Result<()> {
     Ok(write!(out, "\"{}\"", since_1970(since_midnight)?.time())?)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::input::tests::documents_of;
+
+    const DUCKDB: &[u8] = include_bytes!("../../tests/parquet/duckdb.parquet");
+    const PYARROW: &[u8] = include_bytes!("../../tests/parquet/pyarrow.parquet");
+
+    #[test]
+    fn every_type_of_duckdb_and_pyarrow_is_read() {
+        let first = r#"{"id": 18446744073709551615, "title": "Café", "ratio": 0.1, "price": -0.05,
+            "big": 1234567890123456789012, "day": "9999-12-31", "at": "2020-01-31T09:30:00.5Z",
+            "nanos": "1969-12-31T23:59:59.123456789Z", "clock": "09:30:00", "tags": ["a", null, "b"],
+            "author": {"name": "x", "seen": ["2020-01-31T00:00:00Z"]}, "items": [{"n": 1}, {"n": 2}],
+            "flags": {"k": true}, "uuid": "123e4567-e89b-12d3-a456-426614174000", "_payload": "aGk="}"#;
+        let expected =
+            [first.parse::<Value>().unwrap(), json!({"id": 2, "ratio": null, "tags": []})];
+        for content in [DUCKDB, PYARROW, &zstd::encode_all(DUCKDB, 1).unwrap()] {
+            assert_eq!(documents_of("a", content).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_cut_file_is_an_error() {
+        assert!(documents_of("a", &DUCKDB[..DUCKDB.len() / 2]).is_err());
+    }
+}

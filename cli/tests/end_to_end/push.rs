@@ -54,6 +54,15 @@ fn skipped_documents_are_kept_in_a_new_file() {
 }
 
 #[test]
+fn a_ragged_row_is_skipped_even_at_the_start_of_a_batch() {
+    let server = Server::serve();
+    server.write_file("a.csv", "id,zip\n1,2,3\n2,01234\n");
+    let output = server.run(&["push", "n", "a.csv", "--skip-bad"]);
+    assert!(output.stderr.contains("a.csv, line 2: the row has 3 cells"), "{output:?}");
+    assert_eq!(server.keys("n", &["--filter", "zip:01234"]), ["2"]);
+}
+
+#[test]
 fn a_dry_run_shows_the_schema_and_writes_nothing() {
     let server = Server::serve();
     let output =

@@ -44,7 +44,7 @@ impl Version {
 
     /// The least version that beats this one.
     pub fn successor(&self) -> Self {
-        Self::new(self.kind, [&self.bytes[..], &[0]].concat().into())
+        self.clone().nth_successor(1)
     }
 
     pub fn kind(&self) -> VersionKind {
@@ -53,6 +53,54 @@ impl Version {
 
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// As a document's `_version`, from which it is read back exactly.
+    pub fn to_json(&self) -> String {
+        let text = String::from_utf8_lossy(&self.bytes);
+        let given = text.trim_end_matches('\0');
+        let successors = text.len() - given.len();
+        let value = match self.kind {
+            VersionKind::Integer => given.parse::<u64>().unwrap_or_default().to_string(),
+            _ => serde_json::Value::from(given).to_string(),
+        };
+        match (self.kind, successors) {
+            (VersionKind::Minted, 0) => format!(r#"{{"minted":{value}}}"#),
+            (_, 0) => value,
+            (kind, _) => format!(r#"{{"{kind}":{value},"successor":{successors}}}"#),
+        }
+    }
+
+    /// Reads the object that [`Self::to_json`] writes for a minted version or a successor. Gives
+    /// the version as it was first written, and its steps of succession.
+    pub(crate) fn from_json_object(json: &str) -> Option<(Self, u16)> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Exported {
+            minted: Option<String>,
+            integer: Option<u64>,
+            string: Option<String>,
+            #[serde(default)]
+            successor: u16,
+        }
+        let Exported { minted, integer, string, successor } = serde_json::from_str(json).ok()?;
+        let version = match (minted, integer, string) {
+            (Some(text), None, None) => {
+                Self::new(VersionKind::Minted, Ulid::from_string(&text).ok()?.to_string().into())
+            }
+            (None, Some(value), None) => Self::integer(value),
+            (None, None, Some(text)) if !text.is_empty() || successor > 0 => Self::string(&text),
+            _ => return None,
+        };
+        Some((version, successor))
+    }
+
+    pub(crate) fn nth_successor(self, steps: usize) -> Self {
+        if steps == 0 {
+            self
+        } else {
+            Self::new(self.kind, [&self.bytes[..], &vec![0; steps]].concat().into())
+        }
     }
 
     /// Appends the stored form: a byte for the kind, then the version's bytes.
@@ -107,6 +155,20 @@ mod tests {
         assert!(successor.as_bytes() > Version::integer(99).as_bytes());
         assert!(successor.as_bytes() < Version::integer(100).as_bytes());
         assert_eq!((successor.kind(), successor.to_string()), (VersionKind::Integer, "99+".into()));
+    }
+
+    #[test]
+    fn every_kind_and_its_successors_survive_as_a_documents_version() {
+        let schema = crate::Schema::from_json(r#"{"fields": []}"#).unwrap();
+        let minted = Version::mint(CommitStamp(7), NodeId(1), &SeededEntropy::new(1));
+        let longest = Version::string(&"\"".repeat(256));
+        for version in [minted, Version::integer(0), Version::string("12"), longest] {
+            for version in [version.successor().successor(), version.successor(), version] {
+                let json = format!(r#"{{"id": 1, "_version": {}}}"#, version.to_json());
+                let read = schema.read_within(&json, &crate::Limits::default()).unwrap();
+                assert_eq!(read.version, Some(version), "{json}");
+            }
+        }
     }
 
     #[test]

@@ -133,13 +133,15 @@ impl<'s, 'a> Reader<'s, 'a> {
             }
             "_version" => {
                 let version = match text.filter(|text| !text.is_empty()) {
-                    Some(text) => Some(Version::string(&text)),
-                    None => json.parse().ok().map(Version::integer),
+                    Some(text) => Some((Version::string(&text), 0)),
+                    None if json.starts_with('{') => Version::from_json_object(json),
+                    None => json.parse().ok().map(|value| (Version::integer(value), 0)),
                 };
                 let expected = "an integer from 0 to 2^64 - 1, or a string that is not empty";
-                let version = version.ok_or_else(|| mismatch(expected))?;
+                let (version, steps) = version.ok_or_else(|| mismatch(expected))?;
                 self.limits.check_version_bytes(version.as_bytes().len())?;
-                self.document.version = Some(version);
+                self.limits.check_version_bytes(steps.into())?;
+                self.document.version = Some(version.nth_successor(steps.into()));
             }
             _ if in_array || !self.document.key.is_empty() => {
                 return Err(FieldError::new(name, "the key must be a single value").into());

@@ -1,0 +1,185 @@
+//! What every server has: its options, its locked data folder, its bucket, its log and its end.
+
+use std::{
+    fs::{File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use ysearch_builder::LocalBuilder;
+use ysearch_catalog::Follower;
+use ysearch_model::{Clock, Entropy, SystemClock, SystemEntropy};
+use ysearch_service::{Listener, Settings, builder::Peers, control::Control};
+use ysearch_store::{BlockCache, Bucket, FolderDisk, StoreOptions};
+use ysearch_worker::LocalWorker;
+
+use super::config::SettingsOptions;
+use crate::output;
+
+pub const SPOOL_IS_LEFT: &str = "the spool stays on disk until the next start";
+/// openraft reports each lost connection as an error, and the control plane says what matters.
+const DEFAULT_LOG: &str = "warn,openraft=off";
+
+#[derive(Debug, clap::Args)]
+pub struct ServerOptions {
+    /// The address for gRPC and HTTP
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7420")]
+    listen: String,
+    /// The address at which other servers reach this one [default: that of --listen]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+    /// The folder for this server's own state
+    #[arg(long, value_name = "DIR", default_value = "./ysearch-data")]
+    pub data: PathBuf,
+    /// The bucket: a path, file://, s3://bucket/prefix, gs:// or az:// [serve: DIR/bucket]
+    #[arg(long, value_name = "URL")]
+    pub store: Option<String>,
+    /// Allow an address other than loopback, though anyone who reaches it can read and write
+    #[arg(long)]
+    insecure: bool,
+    #[command(flatten)]
+    settings: SettingsOptions,
+}
+
+pub fn run(server: impl Future<Output = Result<()>>) -> Result<()> {
+    let targets = std::env::var("YSEARCH_LOG").unwrap_or_else(|_| DEFAULT_LOG.to_owned());
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+    let targets = targets.parse::<Targets>().context("YSEARCH_LOG")?;
+    tracing_subscriber::registry().with(log.with_filter(targets)).init();
+    // Many systems start a process with 1,024, which a few hundred connections and files exceed.
+    rlimit::increase_nofile_limit(u64::MAX).ok();
+    // Workers rank on all threads but one, which keeps connections and Raft answered.
+    let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.worker_threads(threads).enable_all().build()?.block_on(server)
+}
+
+pub struct Process {
+    pub settings: Settings,
+    pub clock: Arc<dyn Clock>,
+    pub entropy: Arc<dyn Entropy>,
+    pub data: PathBuf,
+    /// Where it listens, with the port that the system picked for port 0.
+    pub address: String,
+    pub advertised: String,
+    /// Cancelled by SIGTERM and by Ctrl-C.
+    pub stop: CancellationToken,
+    store: Option<String>,
+}
+
+/// Held while a server runs. The system releases it however the process ends.
+pub struct DataLock(#[expect(dead_code, reason = "it is only held")] File);
+
+impl Process {
+    pub async fn start(options: ServerOptions) -> Result<(Self, Listener)> {
+        let settings = options.settings.load()?;
+        let listener = Listener::bind(&options.listen, options.insecure, &settings).await?;
+        let address = listener.address().to_string();
+        let process = Self {
+            settings,
+            clock: Arc::new(SystemClock::default()),
+            entropy: Arc::new(SystemEntropy),
+            data: options.data,
+            advertised: options.advertise.unwrap_or_else(|| address.clone()),
+            address,
+            stop: stop_on_signal()?,
+            store: options.store,
+        };
+        Ok((process, listener))
+    }
+
+    pub fn lock_data(&self) -> Result<DataLock> {
+        FolderDisk::open(&self.data)?;
+        let path = self.data.join("lock");
+        let file = File::create(&path).with_context(|| path.display().to_string())?;
+        match file.try_lock() {
+            Ok(()) => Ok(DataLock(file)),
+            Err(TryLockError::WouldBlock) => bail!(
+                "another server is using {}; stop it, or give this one its own --data",
+                self.data.display()
+            ),
+            Err(TryLockError::Error(error)) => Err(error).context(path.display().to_string()),
+        }
+    }
+
+    pub fn open_bucket(&self) -> Result<Bucket> {
+        let url = self.store.as_deref().context("this role needs --store, the cluster's bucket")?;
+        let store = &self.settings.store;
+        let options = StoreOptions {
+            conditional_writes: store.conditional_writes,
+            instance_credentials: store.instance_credentials,
+        };
+        Ok(Bucket::open(url, &options)?)
+    }
+
+    pub fn follower(&self, bucket: &Bucket) -> Arc<Follower> {
+        Arc::new(Follower::new(bucket.clone(), self.clock.clone(), self.settings.following()))
+    }
+
+    pub fn worker(&self, bucket: &Bucket, follower: Arc<Follower>) -> Arc<LocalWorker> {
+        let cache = BlockCache::new(bucket.clone(), self.settings.cache.memory_bytes.as_u64());
+        LocalWorker::start(cache, follower, self.clock.clone(), &self.settings)
+    }
+
+    pub async fn builder(
+        &self,
+        bucket: Bucket,
+        control: Arc<dyn Control>,
+        peers: Arc<dyn Peers>,
+    ) -> Result<Arc<LocalBuilder>> {
+        let disk = |name: &str| FolderDisk::open(&self.data.join(name)).map(Arc::new);
+        let parts = ysearch_builder::Parts {
+            control,
+            bucket,
+            spool: disk("spool")?,
+            scratch: disk("scratch")?,
+            peers,
+            address: self.advertised.clone(),
+            clock: self.clock.clone(),
+            entropy: self.entropy.clone(),
+            settings: self.settings.clone(),
+        };
+        Ok(Arc::new(LocalBuilder::open(parts).await?))
+    }
+
+    /// Returns after a signal, once the requests under way have ended.
+    pub async fn serve(&self, role: &str, listener: Listener, routes: axum::Router) {
+        self.announce(role);
+        listener.serve(routes, self.stop.cancelled()).await;
+    }
+
+    /// Scripts and tests wait for this line.
+    pub fn announce(&self, role: &str) {
+        output::note(format_args!("{role} is ready at http://{}", self.address));
+    }
+}
+
+/// A second signal ends the process at once. The spool is safe on disk by then, as at any time.
+fn stop_on_signal() -> Result<CancellationToken> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = CancellationToken::new();
+    let stopper = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            if stopper.is_cancelled() {
+                std::process::exit(1);
+            }
+            output::note("stopping");
+            stopper.cancel();
+        }
+    });
+    Ok(stop)
+}
+
+/// Whether a `--store` is a folder somewhere under `folder`.
+pub fn is_inside(store: &str, folder: &Path) -> bool {
+    let store = Path::new(store.strip_prefix("file://").unwrap_or(store)).canonicalize();
+    matches!((store, folder.canonicalize()), (Ok(store), Ok(folder)) if store.starts_with(&folder))
+}

@@ -1,0 +1,148 @@
+//! `serve`: the local implementation of every role, behind one coordinator.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use ysearch_builder::{BucketOwner, LocalBuilder, claim_bucket, recover};
+use ysearch_control::{Member, SledDatabase, Tuning};
+use ysearch_coordinator::{Coordinator, Workers};
+use ysearch_service::{builder::NoPeers, control::Control};
+use ysearch_store::Bucket;
+
+use super::{
+    first_run,
+    process::{Process, SPOOL_IS_LEFT, ServerOptions, is_inside},
+};
+use crate::output::{self, counted};
+
+const REPLAY_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, clap::Args)]
+pub struct Serve {
+    /// Fill the namespace that is named after this file, unless it exists
+    #[arg(long, value_name = "FILE")]
+    load: Option<PathBuf>,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl Serve {
+    pub async fn run(mut self) -> Result<()> {
+        let default_store = self.server.data.join("bucket");
+        let default_store = default_store.to_str().context("the path of --data must be UTF-8")?;
+        let store = self.server.store.get_or_insert_with(|| default_store.to_owned()).clone();
+        let (process, listener) = Process::start(self.server).await?;
+        let _lock = process.lock_data()?;
+        let bucket = process.open_bucket()?;
+        let owns_folder = is_inside(&store, &process.data);
+
+        let member = open_control(&process, owns_folder).await?;
+        let control: Arc<dyn Control> = Arc::new(member.client());
+        let builder = match take_bucket(&process, &control, &bucket, owns_folder).await? {
+            BucketOwner::Us => {
+                let builder =
+                    process.builder(bucket.clone(), control.clone(), Arc::new(NoPeers)).await?;
+                publish_spool(&builder).await;
+                Some(builder)
+            }
+            BucketOwner::Another => {
+                output::note(
+                    "another control plane has claimed the bucket, so this server only reads",
+                );
+                None
+            }
+        };
+        let follower = process.follower(&bucket);
+        let parts = ysearch_coordinator::Parts {
+            workers: Workers::local(process.worker(&bucket, follower.clone())),
+            control: builder.is_some().then_some(control),
+            builder: builder.clone().map(|builder| builder as _),
+            clock: process.clock.clone(),
+            entropy: process.entropy.clone(),
+            bucket,
+            follower,
+        };
+        let routes = Coordinator::start(parts, &process.settings).routes();
+
+        let greeting = async {
+            let greeting = first_run::greet(&process, self.load);
+            let greeted = process.stop.run_until_cancelled(greeting).await.unwrap_or(Ok(()));
+            greeted.inspect_err(|_| process.stop.cancel())
+        };
+        let serving = listener.serve(routes, process.stop.clone().cancelled_owned());
+        let ((), greeted) = tokio::join!(serving, greeting);
+        let drained = match builder {
+            Some(builder) => builder.shutdown().await,
+            None => Ok(()),
+        };
+        member.shutdown().await;
+        greeted.and(drained.context(SPOOL_IS_LEFT))
+    }
+}
+
+/// So that the first search after a crash sees every acknowledged write. A namespace that is stuck
+/// must not keep the others from being served.
+async fn publish_spool(builder: &LocalBuilder) {
+    match tokio::time::timeout(REPLAY_PATIENCE, builder.flush_all()).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => output::note(format_args!("the spool is not published yet: {error}")),
+        Err(_) => output::note("the spool is still being published"),
+    }
+}
+
+/// State that is damaged is moved aside, if recovery can then make it again.
+async fn open_control(process: &Process, may_recover: bool) -> Result<Member> {
+    let folder = process.data.join("control");
+    let open = async || -> Result<Member> {
+        let database = Arc::new(SledDatabase::open(&folder)?);
+        let (clock, entropy) = (process.clock.clone(), process.entropy.clone());
+        Ok(Member::alone(database, clock, entropy, Tuning::default()).await?)
+    };
+    match open().await {
+        Err(error) if may_recover && is_damage(&error) => {
+            let aside = move_aside(&folder, process.clock.wall_ms())?;
+            output::note(format_args!("{error:#}; it is now in {}", aside.display()));
+            open().await
+        }
+        outcome => outcome,
+    }
+}
+
+fn is_damage(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    let code = error.downcast_ref::<ysearch_service::ServiceError>().map(|error| error.code);
+    kind == Some(io::ErrorKind::InvalidData) || code == Some(ysearch_service::ErrorCode::Damaged)
+}
+
+fn move_aside(folder: &Path, now_ms: u64) -> Result<PathBuf> {
+    let aside = folder.with_extension(format!("damaged-{now_ms}"));
+    fs::rename(folder, &aside).with_context(|| format!("cannot move {}", folder.display()))?;
+    Ok(aside)
+}
+
+/// Recovers only if the control state is new or was cut off in a recovery. State that holds an
+/// older claim was deposed on purpose, by `cluster recover`.
+async fn take_bucket(
+    process: &Process,
+    control: &Arc<dyn Control>,
+    bucket: &Bucket,
+    may_recover: bool,
+) -> Result<BucketOwner> {
+    let owner = claim_bucket(&**control, bucket).await?;
+    let claim = control.ownership().await?.claim;
+    if !may_recover || claim.is_some_and(|claim| !claim.recovering) {
+        return Ok(owner);
+    }
+    let recovery = recover(control.clone(), bucket.clone(), process.clock.clone()).await?;
+    let recovered = counted(recovery.namespaces.len() as u64, "namespace");
+    output::note(format_args!("the control state was lost; recovered {recovered} from the bucket"));
+    for (namespace, cause) in recovery.failed {
+        output::note(format_args!("namespace {namespace} could not be recovered: {cause}"));
+    }
+    Ok(BucketOwner::Us)
+}
