@@ -106,6 +106,7 @@ impl Drop for ScratchFiles {
 pub fn segment_error(error: SegmentError) -> ServiceError {
     match error {
         SegmentError::Io(error) => disk_error(error),
+        SegmentError::Store(error) => error.into(),
         error => ServiceError::internal(error),
     }
 }

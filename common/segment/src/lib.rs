@@ -1,13 +1,14 @@
 //! The segment format: a module for each family, with its writer and its reader side by side.
 //! `docs/formats.md` describes the bytes. It depends on the model, the protos and the store.
 //!
-//! [`build`] inverts records and feeds the one `SegmentWriter`. [`Segment`] reads by range, in the
-//! rounds of [`ysearch_store::BlockCache::read`].
+//! [`build`] inverts records, [`merge`] streams segments, and both feed the one `SegmentWriter`.
+//! [`Segment`] reads by range, in the rounds of [`ysearch_store::BlockCache::read`].
 
 mod build;
 mod container;
 mod encoding;
 mod family;
+mod merge;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,8 @@ pub use family::{
     positions::Positions,
     postings::{Bitset, PADDING, Postings, PostingsWindow, WINDOW, WINDOW_WORDS},
     stats::TermStatistics,
+    stats_diff::Removed,
     terms::{TermEntry, TextField},
 };
+pub use merge::{MergeInput, merge};
 pub use reader::{ForwardTerm, Row, Segment, fetch};

@@ -14,8 +14,14 @@ use ysearch_store::{
 
 use crate::{
     container::{BlockIndex, FAMILY_NAMES, FORMAT, Family, Files, salt},
+    encoding::dictionary::Dictionary,
     family::{
-        filters::ValueField, forward, hashterms, key_run::KeyRun, keys, stored::Stored,
+        filters::ValueField,
+        forward, hashterms,
+        key_run::KeyRun,
+        keys,
+        stats_diff::{self, Removed},
+        stored::Stored,
         terms::TextField,
     },
 };
@@ -28,11 +34,12 @@ pub struct Segment {
     objects: Vec<(Path, u64, Digest)>,
     text_fields: Vec<TextField>,
     value_fields: Vec<ValueField>,
-    keys: BlockIndex,
-    key_run: KeyRun,
-    stored: Stored,
-    forward: BlockIndex,
-    hashterms: BlockIndex,
+    pub(crate) keys: BlockIndex,
+    pub(crate) key_run: KeyRun,
+    pub(crate) stored: Stored,
+    pub(crate) forward: BlockIndex,
+    pub(crate) hashterms: BlockIndex,
+    stats_diff: Dictionary,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -134,6 +141,7 @@ impl Segment {
             },
             forward: files.index(Family::Forward, manifest.forward)?,
             hashterms: files.index(Family::Hashterms, manifest.hashterms)?,
+            stats_diff: Dictionary(files.index(Family::StatsDiff, manifest.stats_diff)?),
             id,
             summary,
             objects,
@@ -172,6 +180,11 @@ impl Segment {
 
     pub async fn key_run(&self, cache: &BlockCache) -> Result<Vec<KeyPage>, StoreError> {
         cache.read(|blocks| self.key_run.all_pages(blocks)).await
+    }
+
+    /// For a merge's output: its inputs' statistics less its own, by field and then by term.
+    pub async fn statistics_diff(&self, cache: &BlockCache) -> Result<Vec<Removed>, StoreError> {
+        cache.read(|blocks| stats_diff::read_all(&self.stats_diff, blocks)).await
     }
 
     pub async fn find_key(

@@ -172,7 +172,7 @@ async fn terms_positions_forward_rows_and_values_come_back() {
 #[tokio::test]
 async fn a_flipped_byte_a_cut_or_a_missing_file_in_any_family_is_named() {
     let sound = Objects::large();
-    assert_eq!(sound.content.len(), FAMILY_NAMES.len() + 1);
+    assert_eq!(sound.content.len(), FAMILY_NAMES.len(), "the commit, and all but a merge's diff");
     sound.read_all().await.unwrap();
     for (object, bytes) in &sound.content {
         let mut flipped = bytes.clone();

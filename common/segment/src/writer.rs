@@ -5,28 +5,33 @@ use std::io;
 
 use bytes::Bytes;
 use prost::Message;
-use ysearch_model::{CommitStamp, Digest, FieldId, KeyPage, Schema, SegmentId, Version};
+use ysearch_model::{Digest, FieldId, KeyPage, Schema, SegmentId};
 use ysearch_proto::storage::{FieldSummary, SegmentManifest, SegmentSummary};
 
 use crate::{
     container::{BuiltFile, FORMAT, Family, ListWriter, Output, Scratch},
+    encoding::dictionary::DictionaryWriter,
     family::{
         filters::ValueFieldWriter,
         forward::ForwardWriter,
-        hashterms, key_run,
-        keys::KeysWriter,
-        stored::StoredWriter,
+        hashterms,
+        key_run::KeyRunWriter,
+        keys::{KeyRow, KeysWriter},
+        stats_diff::{self, Removed},
+        stored::{StoredRow, StoredWriter},
         terms::{Occurrences, TextFieldWriter},
     },
 };
 
-/// Takes the documents, then the tombstones, then the fields by ID, then the forward rows.
+/// Takes the documents, the tombstones, the fields by ID, the forward rows, and then the key run.
 pub struct SegmentWriter<'a> {
     output: Output<'a>,
     summary: SegmentSummary,
     manifest: SegmentManifest,
     keys: KeysWriter,
+    key_run: KeyRunWriter,
     stored: StoredWriter,
+    stats_diff: DictionaryWriter,
     matching: Option<(ForwardWriter, ListWriter)>,
 }
 
@@ -40,6 +45,7 @@ impl<'a> SegmentWriter<'a> {
     pub fn new(
         id: SegmentId,
         schema: &Schema,
+        highest_stamp: u64,
         stored_dictionary: &[u8],
         scratch: &'a mut dyn Scratch,
     ) -> io::Result<Self> {
@@ -51,59 +57,36 @@ impl<'a> SegmentWriter<'a> {
             summary: SegmentSummary {
                 id: id.to_bytes(),
                 schema_version: schema.version,
+                highest_stamp,
                 ..<_>::default()
             },
             manifest: SegmentManifest { format: FORMAT, ..<_>::default() },
             keys: KeysWriter::new(),
+            key_run: KeyRunWriter::new(),
+            stats_diff: DictionaryWriter::new(Family::StatsDiff),
             matching: schema.matching.then(matching),
         })
     }
 
     /// Gives a record the next ordinal. Unless [`Self::content`] follows, it is a tombstone.
-    pub fn record(&mut self, key: &str, version: &Version, stamp: CommitStamp, schema: u32) {
-        self.keys.push(&mut self.output, key, version, schema);
+    pub fn record(&mut self, row: KeyRow<'_>) {
+        self.keys.push(&mut self.output, row);
         self.summary.records += 1;
-        self.summary.highest_stamp = self.summary.highest_stamp.max(stamp.0);
     }
 
-    pub fn content(&mut self, stored: &str, payload: Option<&[u8]>) {
-        self.stored.push(&mut self.output, stored, payload);
+    pub fn content(&mut self, row: StoredRow<'_>) {
+        self.stored.push(&mut self.output, row);
         self.summary.documents += 1;
     }
 
-    /// `feed` hands over the field's terms, ascending. `lengths` has a code for each document.
-    pub fn text_field(
-        &mut self,
-        field: FieldId,
-        lengths: &[u8],
-        feed: impl FnOnce(&mut dyn FnMut(&Occurrences<'_>)),
-    ) {
-        let mut writer = TextFieldWriter::new(field, lengths);
-        feed(&mut |occurrences| {
-            writer.push(&mut self.output, occurrences);
-            if let Some((_, hashes)) = &mut self.matching {
-                hashterms::push(hashes, &mut self.output, field, occurrences.term);
-            }
-        });
-        let (index, summary) = writer.finish(&mut self.output);
-        self.manifest.text_fields.push(index);
-        self.summary.fields.push(summary);
+    /// `lengths` has a code for each document.
+    pub fn text_field<'w>(&'w mut self, field: FieldId, lengths: &'w [u8]) -> TermFeed<'w, 'a> {
+        TermFeed { segment: self, field, terms: TextFieldWriter::new(field, lengths) }
     }
 
-    /// `feed` hands over the field's sort keys, ascending, each with its ordinals. A field that
-    /// is text too comes right after its terms.
-    pub fn value_field(
-        &mut self,
-        field: FieldId,
-        feed: impl FnOnce(&mut dyn FnMut(&[u8], &[u32])),
-    ) {
-        let mut writer = ValueFieldWriter::new(field);
-        feed(&mut |key, ordinals| writer.push(&mut self.output, key, ordinals));
-        let (index, bounds) = writer.finish(&mut self.output, self.summary.documents);
-        self.manifest.value_fields.push(index);
-        let text = self.summary.fields.pop_if(|text| text.field == field.0).unwrap_or_default();
-        let FieldSummary { documents, tokens, .. } = text;
-        self.summary.fields.push(FieldSummary { documents, tokens, ..bounds });
+    /// A field that is text too comes right after its terms.
+    pub fn value_field<'w>(&'w mut self, field: FieldId) -> ValueFeed<'w, 'a> {
+        ValueFeed { segment: self, values: ValueFieldWriter::new(field) }
     }
 
     /// The next document's terms, if the schema has matching on.
@@ -113,13 +96,27 @@ impl<'a> SegmentWriter<'a> {
         }
     }
 
-    pub fn finish(self, pages: &[KeyPage]) -> io::Result<Written> {
-        let Self { mut output, mut summary, mut manifest, keys, stored, matching } = self;
+    pub fn key_page(&mut self, page: &KeyPage) {
+        self.key_run.push(&mut self.output, page, self.summary.records);
+    }
+
+    pub fn finish(self) -> io::Result<Written> {
+        let Self {
+            mut output,
+            mut summary,
+            mut manifest,
+            keys,
+            key_run,
+            stored,
+            stats_diff,
+            matching,
+        } = self;
         manifest.keys = Some(keys.finish(&mut output));
         let (rows, dictionary) = stored.finish(&mut output);
         (manifest.stored, manifest.stored_dictionary) = (Some(rows), Some(dictionary));
-        let (run, filter) = key_run::write(&mut output, pages, summary.records);
+        let (run, filter) = key_run.finish(&mut output);
         (manifest.key_run, manifest.key_filter) = (Some(run), Some(filter));
+        manifest.stats_diff = Some(stats_diff.finish(&mut output));
         if let Some((forward, hashes)) = matching {
             manifest.forward = Some(forward.finish(&mut output));
             manifest.hashterms = Some(hashes.finish(&mut output));
@@ -132,5 +129,54 @@ impl<'a> SegmentWriter<'a> {
         summary.commit_digest = Digest::of(&commit).to_bytes();
         summary.bytes = summary.commit_size + files.iter().map(|file| file.size).sum::<u64>();
         Ok(Written { summary, commit, files })
+    }
+}
+
+/// Takes a field's terms, ascending.
+pub struct TermFeed<'w, 'a> {
+    segment: &'w mut SegmentWriter<'a>,
+    field: FieldId,
+    terms: TextFieldWriter<'w>,
+}
+
+impl TermFeed<'_, '_> {
+    pub fn push(&mut self, occurrences: &Occurrences<'_>) {
+        let SegmentWriter { output, matching, .. } = self.segment;
+        self.terms.push(output, occurrences);
+        if let Some((_, hashes)) = matching {
+            hashterms::push(hashes, output, self.field, occurrences.term);
+        }
+    }
+
+    /// For a merge. The field's own totals come last.
+    pub fn note_removed(&mut self, removed: &Removed) {
+        stats_diff::push(&mut self.segment.stats_diff, &mut self.segment.output, removed);
+    }
+
+    pub fn finish(self) {
+        let (index, summary) = self.terms.finish(&mut self.segment.output);
+        self.segment.manifest.text_fields.push(index);
+        self.segment.summary.fields.push(summary);
+    }
+}
+
+/// Takes a field's sort keys, ascending, each with its ordinals.
+pub struct ValueFeed<'w, 'a> {
+    segment: &'w mut SegmentWriter<'a>,
+    values: ValueFieldWriter,
+}
+
+impl ValueFeed<'_, '_> {
+    pub fn push(&mut self, key: &[u8], ordinals: &[u32]) {
+        self.values.push(&mut self.segment.output, key, ordinals);
+    }
+
+    pub fn finish(self) {
+        let SegmentWriter { output, summary, manifest, .. } = self.segment;
+        let Some((index, bounds)) = self.values.finish(output, summary.documents) else { return };
+        let text = summary.fields.pop_if(|text| text.field == index.field).unwrap_or_default();
+        let FieldSummary { documents, tokens, .. } = text;
+        summary.fields.push(FieldSummary { documents, tokens, ..bounds });
+        manifest.value_fields.push(index);
     }
 }

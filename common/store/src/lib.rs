@@ -11,6 +11,7 @@ mod error;
 mod interposed;
 mod location;
 pub mod names;
+mod stream;
 
 pub use block::{BlockFile, Extent, block_checksum};
 pub use bucket::{Bucket, Listed, Revision};
@@ -20,3 +21,4 @@ pub use error::StoreError;
 pub use interposed::{Fault, Gate, Interposer, Method, Request};
 pub use location::{InvalidStore, StoreOptions};
 pub use object_store::path::Path;
+pub use stream::BlockStream;

@@ -11,11 +11,15 @@ use ysearch_model::{
     DocumentError, DocumentId, KeyEntry, KeyPage, Record, Schema, SegmentId, Value,
 };
 use ysearch_proto::storage::SegmentSummary;
+use ysearch_store::StoreError;
 
 use self::{forward_rows::ForwardRows, inverter::Inverter};
 use crate::{
     container::{BuiltFile, Scratch},
-    family::stored::train_dictionary,
+    family::{
+        keys::KeyRow,
+        stored::{self, StoredRow},
+    },
     writer::{SegmentWriter, Written},
 };
 
@@ -44,6 +48,12 @@ pub enum SegmentError {
     Document { key: String, cause: Box<DocumentError> },
     #[error("could not write the segment: {0}")]
     Io(#[from] io::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the merged segment would have more {0} than the format holds")]
+    TooLarge(&'static str),
+    #[error("document {0} is live in two of the segments to merge")]
+    LiveTwice(DocumentId),
 }
 
 /// A document that won its key, less what went to the inverters.
@@ -72,17 +82,21 @@ pub fn build(
     let (documents, mut fields) = invert(schema, records, &in_spool_order)?;
     let documents = order_by_length(documents, &mut fields);
 
-    let dictionary = train_dictionary(documents.iter().map(|document| &*document.stored));
-    let mut writer = SegmentWriter::new(id, schema, &dictionary, scratch)?;
+    let rows = documents.iter().map(|document| document.stored.as_bytes());
+    let step = stored::sample_step(rows.clone().map(<[u8]>::len).sum());
+    let dictionary =
+        step.map(|step| stored::train_dictionary(rows.step_by(step))).unwrap_or_default();
+    let highest_stamp = records.iter().map(|record| record.stamp.0).max().unwrap_or(0);
+    let mut writer = SegmentWriter::new(id, schema, highest_stamp, &dictionary, scratch)?;
     let tombstones = in_spool_order.into_iter().filter(|&at| records[at].source.is_none());
     let by_ordinal = documents.iter().map(|document| document.record).chain(tombstones);
     let mut ordinals = vec![0; records.len()];
     for (ordinal, at) in by_ordinal.enumerate() {
         ordinals[at] = ordinal as u32;
-        let Record { key, version, stamp, .. } = &records[at];
-        writer.record(key, version, *stamp, schema.version);
+        let Record { key, version, .. } = &records[at];
+        writer.record(KeyRow { key, version, schema_version: schema.version });
         if let Some(Kept { stored, payload, .. }) = documents.get(ordinal) {
-            writer.content(stored, payload.as_deref());
+            writer.content(StoredRow { fields: stored.as_bytes(), payload: payload.as_deref() });
         }
     }
     write_fields(&mut writer, schema, fields, documents.len());
@@ -96,7 +110,8 @@ pub fn build(
         tombstone: records[at].source.is_none(),
     };
     let key_run: Vec<_> = KeyPage::paginate(winners.into_iter().map(entry)).collect();
-    let Written { summary, commit, files } = writer.finish(&key_run)?;
+    key_run.iter().for_each(|page| writer.key_page(page));
+    let Written { summary, commit, files } = writer.finish()?;
     Ok(BuiltSegment { summary, commit, files, key_run, superseded })
 }
 
@@ -179,18 +194,17 @@ fn write_fields(
     let mut forward = schema.matching.then(|| ForwardRows::new(documents, texts));
     for (field, Inverters { text, values }) in schema.fields.iter().zip(fields) {
         if !text.is_empty() {
-            writer.text_field(field.id, &text.lengths(documents), |push| {
-                text.into_terms(|term| {
-                    push(term);
-                    forward.iter_mut().for_each(|forward| forward.push(term));
-                });
+            let lengths = text.lengths(documents);
+            let mut feed = writer.text_field(field.id, &lengths);
+            text.into_terms(|term| {
+                feed.push(term);
+                forward.iter_mut().for_each(|forward| forward.push(term));
             });
+            feed.finish();
         }
-        if !values.is_empty() {
-            writer.value_field(field.id, |push| {
-                values.into_terms(|value| push(value.term, value.ordinals));
-            });
-        }
+        let mut feed = writer.value_field(field.id);
+        values.into_terms(|value| feed.push(value.term, value.ordinals));
+        feed.finish();
     }
     if let Some(forward) = forward {
         forward.write(writer);

@@ -13,7 +13,7 @@ use super::{Family, Output};
 use crate::encoding::{packed::starts, sorted_strings::SortedStrings};
 
 /// Smaller blocks make the manifest larger, and larger ones make each lookup read more.
-const BLOCK_BYTES: usize = 4096;
+pub const BLOCK_BYTES: usize = 4096;
 
 pub struct ListWriter {
     family: Family,
@@ -121,15 +121,23 @@ impl BlockIndex {
         self.separators.search(key).map_or_else(|after| after.checked_sub(1), Some)
     }
 
+    pub fn entries_in(&self, block: usize) -> usize {
+        (self.firsts[block + 1] - self.firsts[block]) as usize
+    }
+
+    pub fn extent(&self, block: usize) -> Extent {
+        self.extents[block]
+    }
+
     /// The block of an entry, and its place in it.
-    pub fn place_of_entry(&self, blocks: &mut Blocks<'_>, entry: u32) -> Attempt<(usize, usize)> {
+    pub fn locate(&self, entry: u32) -> Result<(usize, usize), Malformed> {
         let block = self.firsts.partition_point(|&first| first <= entry) - 1;
         let place = (block < self.blocks()).then(|| (block, (entry - self.firsts[block]) as usize));
-        blocks.check(
-            &self.file,
-            Extent::default(),
-            place.ok_or(Malformed("list that is too short")),
-        )
+        place.ok_or(Malformed("list that is too short"))
+    }
+
+    pub fn place_of_entry(&self, blocks: &mut Blocks<'_>, entry: u32) -> Attempt<(usize, usize)> {
+        blocks.check(&self.file, Extent::default(), self.locate(entry))
     }
 
     /// `decode` is told how many entries the block holds.
@@ -139,8 +147,7 @@ impl BlockIndex {
         block: usize,
         decode: impl FnOnce(&[u8], usize) -> Result<T, Malformed>,
     ) -> Attempt<Arc<T>> {
-        let count = || (self.firsts[block + 1] - self.firsts[block]) as usize;
-        blocks.get(&self.file, self.extents[block], |bytes| decode(bytes, count()))
+        blocks.get(&self.file, self.extents[block], |bytes| decode(bytes, self.entries_in(block)))
     }
 
     /// For a block that is cached as it is stored, and picked apart by each reader.

@@ -4,7 +4,7 @@ mod block_list;
 mod output;
 mod part;
 
-pub use block_list::{BlockIndex, ListWriter};
+pub use block_list::{BLOCK_BYTES, BlockIndex, ListWriter};
 pub use output::{BuiltFile, Output, Scratch};
 pub use part::Part;
 
@@ -30,10 +30,11 @@ pub enum Family {
     Stats,
     Forward,
     Hashterms,
+    StatsDiff,
 }
 
 /// In the order of [`Family`].
-pub const FAMILY_NAMES: [&str; 10] = [
+pub const FAMILY_NAMES: [&str; 11] = [
     "meta",
     "terms",
     "postings",
@@ -44,6 +45,7 @@ pub const FAMILY_NAMES: [&str; 10] = [
     "stats",
     "forward",
     "hashterms",
+    "stats-diff.bin",
 ];
 
 pub fn salt(segment: SegmentId, family: &str) -> u64 {
@@ -72,8 +74,8 @@ impl Files {
 /// A block that the manifest names by itself.
 #[derive(Debug)]
 pub struct LoneBlock {
-    file: Arc<BlockFile>,
-    at: Extent,
+    pub file: Arc<BlockFile>,
+    pub at: Extent,
 }
 
 impl LoneBlock {

@@ -13,7 +13,7 @@ use super::{FAMILY_NAMES, Family, salt};
 const INLINE_BYTES: usize = 1 << 20;
 
 /// Where a large segment's files wait for their upload.
-pub trait Scratch {
+pub trait Scratch: Send {
     fn append(&mut self, file: &'static str, bytes: &[u8]) -> io::Result<()>;
 }
 

@@ -6,7 +6,7 @@ use ysearch_model::{
     Malformed,
     wire::{Reader, Writer},
 };
-use ysearch_store::{Attempt, BlockFile, Blocks, Decoded, Extent};
+use ysearch_store::{Attempt, BlockFile, BlockStream, Blocks, Decoded, Extent, StoreError};
 
 use super::{BlockIndex, Family, Output};
 
@@ -38,6 +38,23 @@ impl<'a> Part<'a> {
             0 => Self::Inline(body.take(length as usize)?),
             _ => Self::Apart(Extent { offset: body.varint()?, length }),
         })
+    }
+
+    /// A term's postings and positions.
+    pub fn read_two(mut body: Reader<'a>) -> Result<[Self; 2], Malformed> {
+        Ok([Self::read(&mut body)?, Self::read(&mut body)?])
+    }
+
+    pub async fn stream<T>(
+        self,
+        stream: &mut BlockStream,
+        decode: impl FnOnce(Reader<'_>) -> Result<T, Malformed>,
+    ) -> Result<T, StoreError> {
+        let outcome = match self {
+            Self::Inline(bytes) => decode(Reader(bytes)),
+            Self::Apart(at) => decode(Reader(&stream.block(at).await?)),
+        };
+        stream.check(outcome)
     }
 
     /// `home` is the dictionary's block that this part was read from.

@@ -112,17 +112,24 @@ impl Dictionary {
 
 impl Entry {
     pub fn key(&self) -> &[u8] {
-        self.content.keys.get(self.place)
+        self.content.key(self.place)
     }
 
     pub fn body(&self) -> Reader<'_> {
-        let DictionaryBlock { starts, bodies, .. } = &*self.content;
-        Reader(&bodies[starts[self.place] as usize..starts[self.place + 1] as usize])
+        self.content.body(self.place)
     }
 }
 
 impl DictionaryBlock {
-    fn decode(bytes: &[u8], count: usize) -> Result<Self, Malformed> {
+    pub fn key(&self, place: usize) -> &[u8] {
+        self.keys.get(place)
+    }
+
+    pub fn body(&self, place: usize) -> Reader<'_> {
+        Reader(&self.bodies[self.starts[place] as usize..self.starts[place + 1] as usize])
+    }
+
+    pub fn decode(bytes: &[u8], count: usize) -> Result<Self, Malformed> {
         let (mut reader, mut block) = (Reader(bytes), Self { starts: vec![0], ..Self::default() });
         for _ in 0..count {
             block.keys.push_from(&mut reader)?;

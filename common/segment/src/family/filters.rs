@@ -53,11 +53,13 @@ impl ValueFieldWriter {
         self.dictionary.push(output, key, &self.body);
     }
 
+    /// Nothing if there was no value.
     pub fn finish(
         mut self,
         output: &mut Output<'_>,
         documents: u32,
-    ) -> (ValueFieldIndex, FieldSummary) {
+    ) -> Option<(ValueFieldIndex, FieldSummary)> {
+        self.pairs.first()?;
         if self.last_key.len() <= BOUND_BYTES {
             self.summary.highest = self.last_key.into();
         }
@@ -68,7 +70,7 @@ impl ValueFieldWriter {
                 output.block(Family::Docvalues, &docvalues::write(&self.pairs, documents)),
             ),
         };
-        (index, self.summary)
+        Some((index, self.summary))
     }
 }
 
@@ -76,7 +78,7 @@ impl ValueFieldWriter {
 pub struct ValueField {
     pub id: FieldId,
     documents: u32,
-    values: Dictionary,
+    pub(crate) values: Dictionary,
     column: LoneBlock,
 }
 

@@ -6,6 +6,7 @@ use ysearch_model::{Malformed, wire::Reader};
 use ysearch_proto::storage::BlockList;
 use ysearch_store::{Attempt, Blocks, Decoded};
 
+use super::postings::read_frequencies;
 use crate::{
     container::{BlockIndex, Family, ListWriter, Output},
     encoding::packed::{close_gaps, pack, push_gaps, starts, unpack},
@@ -51,28 +52,35 @@ impl ForwardWriter {
     }
 }
 
-struct ForwardBlock {
+#[derive(Default)]
+pub struct ForwardBlock {
     starts: Vec<u32>,
-    terms: Vec<(u32, u32)>,
+    references: Vec<u32>,
+    counts: Vec<u32>,
 }
 
 impl ForwardBlock {
-    fn decode(bytes: &[u8], documents: usize) -> Result<Self, Malformed> {
+    pub fn decode(bytes: &[u8], documents: usize) -> Result<Self, Malformed> {
         let mut reader = Reader(bytes);
         let starts = starts(unpack(&mut reader, documents)?.into_iter())?;
         let mut references = unpack(&mut reader, starts[documents] as usize)?;
         for &[start, end] in starts.array_windows() {
             close_gaps(&mut references[start as usize..end as usize], u32::MAX)?;
         }
-        let counts = unpack(&mut reader, references.len())?;
-        let counts = counts.into_iter().map(|repeats| repeats.saturating_add(1));
-        Ok(Self { starts, terms: references.into_iter().zip(counts).collect() })
+        let counts = read_frequencies(&mut reader, references.len())?;
+        Ok(Self { starts, references, counts })
+    }
+
+    /// A document's references, and their counts.
+    pub fn row(&self, place: usize) -> (&[u32], &[u32]) {
+        let terms = self.starts[place] as usize..self.starts[place + 1] as usize;
+        (&self.references[terms.clone()], &self.counts[terms])
     }
 }
 
 impl Decoded for ForwardBlock {
     fn heap_bytes(&self) -> usize {
-        self.starts.heap_bytes() + self.terms.heap_bytes()
+        self.starts.heap_bytes() + self.references.heap_bytes() + self.counts.heap_bytes()
     }
 }
 
@@ -84,5 +92,6 @@ pub fn read(
 ) -> Attempt<Vec<(u32, u32)>> {
     let (block, place) = forward.place_of_entry(blocks, ordinal)?;
     let block = forward.get(blocks, block, ForwardBlock::decode)?;
-    Ok(block.terms[block.starts[place] as usize..block.starts[place + 1] as usize].to_vec())
+    let (references, counts) = block.row(place);
+    Ok(references.iter().copied().zip(counts.iter().copied()).collect())
 }

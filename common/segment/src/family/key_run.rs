@@ -10,21 +10,33 @@ use crate::container::{BlockIndex, Family, ListWriter, LoneBlock, Output};
 /// About one absent ID in a hundred gets through.
 const IDS_PER_WORD: usize = 5;
 
-pub fn write(output: &mut Output<'_>, pages: &[KeyPage], records: u32) -> (BlockList, BlockPlace) {
-    let mut list = ListWriter::new(Family::Meta);
-    let mut filter = vec![0_u64; records as usize / IDS_PER_WORD + 1];
-    for page in pages {
-        for id in page.ids() {
-            let (word, bits) = filter_bits(id, filter.len());
-            filter[word] |= bits;
-            list.count_entry();
-        }
-        list.separate(&page.first_id().0.to_be_bytes());
-        list.block.extend_from_slice(page.as_bytes());
-        list.end_block(output);
+pub struct KeyRunWriter {
+    list: ListWriter,
+    filter: Vec<u64>,
+}
+
+impl KeyRunWriter {
+    pub fn new() -> Self {
+        Self { list: ListWriter::new(Family::Meta), filter: vec![0] }
     }
-    let filter: Vec<u8> = filter.into_iter().flat_map(u64::to_le_bytes).collect();
-    (list.finish(output), output.block(Family::Meta, &filter))
+
+    /// `records` counts those of the whole run.
+    pub fn push(&mut self, output: &mut Output<'_>, page: &KeyPage, records: u32) {
+        self.filter.resize(records as usize / IDS_PER_WORD + 1, 0);
+        for id in page.ids() {
+            let (word, bits) = filter_bits(id, self.filter.len());
+            self.filter[word] |= bits;
+            self.list.count_entry();
+        }
+        self.list.separate(&page.first_id().0.to_be_bytes());
+        self.list.block.extend_from_slice(page.as_bytes());
+        self.list.end_block(output);
+    }
+
+    pub fn finish(self, output: &mut Output<'_>) -> (BlockList, BlockPlace) {
+        let filter: Vec<u8> = self.filter.into_iter().flat_map(u64::to_le_bytes).collect();
+        (self.list.finish(output), output.block(Family::Meta, &filter))
+    }
 }
 
 /// An ID is a hash already.

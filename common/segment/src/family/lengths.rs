@@ -34,6 +34,10 @@ pub fn write(codes: &[u8]) -> Vec<u8> {
     bytes
 }
 
+pub fn read(bytes: &[u8], documents: u32) -> Result<Vec<u8>, Malformed> {
+    Ok(unpack(&mut Reader(bytes), documents as usize)?.iter().map(|&code| code as u8).collect())
+}
+
 #[derive(Debug)]
 pub struct Lengths {
     /// Zero for a document without the field.
@@ -44,8 +48,7 @@ pub struct Lengths {
 
 impl Lengths {
     pub(crate) fn decode(bytes: &[u8], documents: u32) -> Result<Self, Malformed> {
-        let codes = unpack(&mut Reader(bytes), documents as usize)?;
-        let codes: Vec<u8> = codes.into_iter().map(|code| code as u8).collect();
+        let codes = read(bytes, documents)?;
         let least = |codes: &[u8]| codes.iter().map(|code| code.wrapping_sub(1)).fold(254, u8::min);
         let mut floors: Vec<u8> = codes.chunks(STRETCH).map(|codes| least(codes) + 1).collect();
         for window in floors.chunks_mut(WINDOW / STRETCH) {

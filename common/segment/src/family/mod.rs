@@ -11,5 +11,6 @@ pub mod lengths;
 pub mod positions;
 pub mod postings;
 pub mod stats;
+pub mod stats_diff;
 pub mod stored;
 pub mod terms;

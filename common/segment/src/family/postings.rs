@@ -54,6 +54,19 @@ impl PostingsWriter {
     }
 }
 
+pub fn read_ordinals(reader: &mut Reader<'_>, documents: u32) -> Result<Vec<u32>, Malformed> {
+    let count = reader.varint()?;
+    let mut ordinals = unpack(reader, count)?;
+    close_gaps(&mut ordinals, documents)?;
+    Ok(ordinals)
+}
+
+pub fn read_frequencies(reader: &mut Reader<'_>, count: usize) -> Result<Vec<u32>, Malformed> {
+    let mut frequencies = unpack(reader, count)?;
+    frequencies.iter_mut().for_each(|frequency| *frequency = frequency.saturating_add(1));
+    Ok(frequencies)
+}
+
 fn by_window(mut ordinals: &[u32]) -> impl Iterator<Item = &[u32]> {
     std::iter::from_fn(move || {
         let last = ordinals.first()? | (WINDOW as u32 - 1);
@@ -124,14 +137,13 @@ impl Postings {
     }
 
     pub(crate) fn decode_documents(bytes: &[u8], documents: u32) -> Result<Self, Malformed> {
-        Self::read_documents(&mut Reader(bytes), documents)
+        Ok(Self::from_ordinals(&read_ordinals(&mut Reader(bytes), documents)?))
     }
 
     pub(crate) fn decode_scored(bytes: &[u8], documents: u32) -> Result<Self, Malformed> {
         let mut reader = Reader(bytes);
-        let mut postings = Self::read_documents(&mut reader, documents)?;
-        let mut frequencies = unpack(&mut reader, postings.len())?;
-        frequencies.iter_mut().for_each(|frequency| *frequency = frequency.saturating_add(1));
+        let mut postings = Self::from_ordinals(&read_ordinals(&mut reader, documents)?);
+        let frequencies = read_frequencies(&mut reader, postings.len())?;
         postings.frequencies.reserve_exact(frequencies.len() + PADDING);
         postings.frequencies.extend(frequencies.iter().map(|&frequency| frequency.min(255) as u8));
         postings.frequencies.extend([0; PADDING]);
@@ -178,13 +190,6 @@ impl Postings {
     #[cold]
     fn high_frequency(&self, posting: u32) -> u32 {
         self.high_frequencies[self.high_frequencies.partition_point(|high| high.0 < posting)].1
-    }
-
-    fn read_documents(reader: &mut Reader<'_>, documents: u32) -> Result<Self, Malformed> {
-        let count = reader.varint()?;
-        let mut ordinals = unpack(reader, count)?;
-        close_gaps(&mut ordinals, documents)?;
-        Ok(Self::from_ordinals(&ordinals))
     }
 
     fn start_windows(&mut self, windows: usize) {

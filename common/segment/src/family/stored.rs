@@ -21,14 +21,21 @@ const SAMPLE_BYTES: usize = 512 << 10;
 /// Below this, a dictionary costs more than it saves.
 const LEAST_BYTES_FOR_DICTIONARY: usize = 4 << 20;
 
-/// Empty where the rows are too few, or give nothing to learn.
-pub fn train_dictionary<'a>(rows: impl Iterator<Item = &'a str> + Clone) -> Vec<u8> {
-    let total: usize = rows.clone().map(str::len).sum();
-    if total < LEAST_BYTES_FOR_DICTIONARY {
-        return Vec::new();
-    }
-    let start = |row: &'a str| &row.as_bytes()[..row.len().min(4096)];
-    let samples: Vec<_> = rows.step_by(total / SAMPLE_BYTES).map(start).collect();
+#[derive(Clone, Copy)]
+pub struct StoredRow<'a> {
+    /// A JSON object.
+    pub fields: &'a [u8],
+    pub payload: Option<&'a [u8]>,
+}
+
+/// One row in how many to train on. Nothing where the rows are too few for a dictionary.
+pub fn sample_step(total_bytes: usize) -> Option<usize> {
+    (total_bytes >= LEAST_BYTES_FOR_DICTIONARY).then_some(total_bytes / SAMPLE_BYTES)
+}
+
+/// Empty where the samples give nothing to learn.
+pub fn train_dictionary<'a>(samples: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    let samples: Vec<_> = samples.map(|row| &row[..row.len().min(4096)]).collect();
     zstd::dict::from_samples(&samples, DICTIONARY_BYTES).unwrap_or_default()
 }
 
@@ -47,9 +54,9 @@ impl StoredWriter {
         })
     }
 
-    pub fn push(&mut self, output: &mut Output<'_>, fields: &str, payload: Option<&[u8]>) {
+    pub fn push(&mut self, output: &mut Output<'_>, StoredRow { fields, payload }: StoredRow<'_>) {
         let block = &mut self.list.block;
-        block.sized(fields.as_bytes());
+        block.sized(fields);
         block.varint(payload.map_or(0, |payload| payload.len() as u64 + 1));
         block.extend_from_slice(payload.unwrap_or_default());
         self.list.count_entry();
@@ -87,36 +94,73 @@ impl Decoded for CachedDictionary {
     }
 }
 
+const BAD_DICTIONARY: Malformed = Malformed("zstd dictionary");
+
 impl Stored {
     pub fn read(
         &self,
         blocks: &mut Blocks<'_>,
         ordinal: u32,
     ) -> Attempt<(String, Option<Vec<u8>>)> {
-        let (block, place) = self.rows.place_of_entry(blocks, ordinal)?;
+        let (number, place) = self.rows.place_of_entry(blocks, ordinal)?;
+        let block = self.block(blocks, number)?;
+        let StoredRow { fields, payload } = block.row(place);
+        let fields = str::from_utf8(fields).map_err(|_| Malformed("stored row"));
+        Ok((self.rows.check(blocks, number, fields)?.to_owned(), payload.map(<[u8]>::to_vec)))
+    }
+
+    pub fn block(&self, blocks: &mut Blocks<'_>, block: usize) -> Attempt<StoredBlock> {
         let dictionary = self.dictionary.get(blocks, |bytes| {
-            let dictionary = DecoderDictionary::try_copy(bytes);
-            dictionary.map(CachedDictionary).map_err(|_| Malformed("zstd dictionary"))
+            DecoderDictionary::try_copy(bytes).map(CachedDictionary).map_err(|_| BAD_DICTIONARY)
         });
         let dictionary = dictionary.inspect_err(|_| self.rows.want(blocks, block))?;
-        self.rows.read(blocks, block, |mut reader| {
-            let plain_length: u32 = reader.varint()?;
-            let plain = Decompressor::with_prepared_dictionary(&dictionary.0)
-                .and_then(|mut context| context.decompress(reader.0, plain_length as usize))
-                .map_err(|_| Malformed("zstd frame"))?;
-            let mut rows = Reader(&plain);
-            for _ in 0..place {
-                next_row(&mut rows)?;
-            }
-            let (fields, payload) = next_row(&mut rows)?;
-            let fields = str::from_utf8(fields).map_err(|_| Malformed("stored row"))?;
-            Ok((fields.to_owned(), payload.map(<[u8]>::to_vec)))
+        self.rows.read(blocks, block, |reader| {
+            let context = Decompressor::with_prepared_dictionary(&dictionary.0);
+            let rows = self.rows.entries_in(block);
+            StoredBlock::decode(reader.0, rows, &mut context.map_err(|_| BAD_DICTIONARY)?)
         })
     }
 }
 
-fn next_row<'a>(rows: &mut Reader<'a>) -> Result<(&'a [u8], Option<&'a [u8]>), Malformed> {
+pub fn decompressor(dictionary: &[u8]) -> Result<Decompressor<'static>, Malformed> {
+    Decompressor::with_dictionary(dictionary).map_err(|_| BAD_DICTIONARY)
+}
+
+#[derive(Default)]
+pub struct StoredBlock {
+    plain: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl StoredBlock {
+    pub fn decode(
+        bytes: &[u8],
+        rows: usize,
+        context: &mut Decompressor<'_>,
+    ) -> Result<Self, Malformed> {
+        let mut reader = Reader(bytes);
+        let plain_length: u32 = reader.varint()?;
+        let plain = context.decompress(reader.0, plain_length as usize);
+        let plain = plain.map_err(|_| Malformed("zstd frame"))?;
+        let mut rest = Reader(&plain);
+        let start = |_| {
+            let start = plain.len() - rest.0.len();
+            next_row(&mut rest).map(|_| start)
+        };
+        Ok(Self { starts: (0..rows).map(start).collect::<Result<_, _>>()?, plain })
+    }
+
+    pub fn row(&self, place: usize) -> StoredRow<'_> {
+        next_row(&mut Reader(&self.plain[self.starts[place]..])).expect("each row was read once")
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = StoredRow<'_>> {
+        (0..self.starts.len()).map(|place| self.row(place))
+    }
+}
+
+fn next_row<'a>(rows: &mut Reader<'a>) -> Result<StoredRow<'a>, Malformed> {
     let fields = rows.sized()?;
     let payload = rows.varint::<usize>()?.checked_sub(1).map(|length| rows.take(length));
-    Ok((fields, payload.transpose()?))
+    Ok(StoredRow { fields, payload: payload.transpose()? })
 }

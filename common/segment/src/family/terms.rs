@@ -87,11 +87,11 @@ impl<'a> TextFieldWriter<'a> {
 pub struct TextField {
     pub id: FieldId,
     documents: u32,
-    lengths: LoneBlock,
+    pub(crate) lengths: LoneBlock,
     pub(crate) terms: Dictionary,
     stats: BlockIndex,
-    postings: Arc<BlockFile>,
-    positions: Arc<BlockFile>,
+    pub(crate) postings: Arc<BlockFile>,
+    pub(crate) positions: Arc<BlockFile>,
 }
 
 /// A term that a field holds.
@@ -159,8 +159,6 @@ impl TextField {
     }
 
     fn parts<'a>(&self, blocks: &mut Blocks<'_>, term: &'a TermEntry) -> Attempt<[Part<'a>; 2]> {
-        let mut body = term.0.body();
-        let parts = Part::read(&mut body).and_then(|first| Ok([first, Part::read(&mut body)?]));
-        self.terms.0.check(blocks, term.0.block, parts)
+        self.terms.0.check(blocks, term.0.block, Part::read_two(term.0.body()))
     }
 }

@@ -142,10 +142,12 @@ impl<'a> Dictionaries<'a> {
     async fn read_postings(&mut self, number: usize) -> Result<(), SegmentError> {
         let walk = &mut self.walks[number];
         let (documents, is_text) = (walk.documents, walk.positions.is_some());
-        let part = walk.entries.stream.check(Part::read(&mut walk.entries.block.body(walk.place)))?;
+        let part =
+            walk.entries.stream.check(Part::read(&mut walk.entries.block.body(walk.place)))?;
         let read = part.stream(&mut walk.postings, |mut bytes| {
             let ordinals = read_ordinals(&mut bytes, documents)?;
-            let frequencies = read_frequencies(&mut bytes, if is_text { ordinals.len() } else { 0 })?;
+            let frequencies =
+                read_frequencies(&mut bytes, if is_text { ordinals.len() } else { 0 })?;
             Ok((ordinals, frequencies))
         });
         let (ordinals, frequencies) = read.await?;
@@ -156,9 +158,11 @@ impl<'a> Dictionaries<'a> {
         let new = &walk.order.ordinals;
         while let Some(&ordinal) = ordinals.get(at) {
             let (end, first) = (walk.order.stretch_end(ordinal), new[ordinal as usize]);
-            let is_alike = |&&next: &&u32| next < end && (new[next as usize] == DEAD) == (first == DEAD);
+            let is_alike =
+                |&&next: &&u32| next < end && (new[next as usize] == DEAD) == (first == DEAD);
             let postings = at..at + ordinals[at..].iter().take_while(is_alike).count();
-            let positions = position..position + frequencies.get(postings.clone()).unwrap_or(&[]).iter().sum::<u32>();
+            let positions = position
+                ..position + frequencies.get(postings.clone()).unwrap_or(&[]).iter().sum::<u32>();
             (at, position) = (postings.end, positions.end);
             if first != DEAD {
                 self.firsts.push((first, self.runs.len() as u32));
@@ -205,12 +209,16 @@ impl<'a> Dictionaries<'a> {
     async fn place_positions(&mut self, holder: &Holder) -> Result<(), StoreError> {
         let walk = &mut self.walks[holder.walk];
         let Some(stream) = &mut walk.positions else { return Ok(()) };
-        let [_, part] = walk.entries.stream.check(Part::read_two(walk.entries.block.body(walk.place)))?;
-        let decode = |mut bytes: Reader<'_>| -> Result<_, Malformed> { unpack(&mut bytes, holder.occurrences) };
+        let [_, part] =
+            walk.entries.stream.check(Part::read_two(walk.entries.block.body(walk.place)))?;
+        let decode = |mut bytes: Reader<'_>| -> Result<_, Malformed> {
+            unpack(&mut bytes, holder.occurrences)
+        };
         let gaps = part.stream(stream, decode).await?;
         for run in &self.runs[holder.runs.clone()] {
             let gaps = &gaps[widen(&run.positions)];
-            self.merged.position_gaps[run.destination as usize..][..gaps.len()].copy_from_slice(gaps);
+            self.merged.position_gaps[run.destination as usize..][..gaps.len()]
+                .copy_from_slice(gaps);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::{
     dictionaries::{Dictionaries, FieldInput},
     order::{DEAD, Order, length_codes},
 };
-use crate::{SegmentError, family::terms::Occurrences, writer::SegmentWriter};
+use crate::{Removed, SegmentError, family::terms::Occurrences, writer::SegmentWriter};
 
 /// With matching on, gives for each input the place in the output of each of its references.
 pub async fn merge(
@@ -41,15 +41,18 @@ async fn merge_terms(
     writer: &mut SegmentWriter<'_>,
 ) -> Result<(), SegmentError> {
     let (mut inputs, mut lengths) = (Vec::new(), Vec::new());
+    let mut totals = Removed { field, term: None, documents: 0, occurrences: 0 };
     for (input, segment) in source.segments().enumerate() {
         let Some(text) = segment.text_field(field) else { continue };
-        let (dictionary, postings, positions) = (&text.terms, &text.postings, Some(&text.positions));
+        let (dictionary, postings, positions) =
+            (&text.terms, &text.postings, Some(&text.positions));
         inputs.push(FieldInput { input, dictionary, postings, positions });
         lengths.resize(order.documents as usize, 0);
         let codes = length_codes(source, segment, field).await?;
         for (code, &new) in codes.into_iter().zip(&order.inputs[input].ordinals) {
-            if new != DEAD {
-                lengths[new as usize] = code;
+            match new {
+                DEAD => totals.documents += u64::from(code != 0),
+                new => lengths[new as usize] = code,
             }
         }
     }
@@ -69,7 +72,15 @@ async fn merge_terms(
             });
         }
         if term.removed.documents > 0 {
-            feed.note_removed(&term.key, term.removed);
+            let (documents, occurrences) =
+                (term.removed.documents.into(), term.removed.occurrences.into());
+            feed.note_removed(&Removed {
+                field,
+                term: Some(term.key.clone()),
+                documents,
+                occurrences,
+            });
+            totals.occurrences += occurrences;
         }
         for &input in &term.inputs {
             if let Some(places) = references.by_input.get_mut(input) {
@@ -78,6 +89,7 @@ async fn merge_terms(
         }
         references.next += u32::from(is_live);
     }
+    feed.note_removed(&totals);
     feed.finish();
     Ok(())
 }

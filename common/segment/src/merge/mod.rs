@@ -42,7 +42,8 @@ pub async fn merge(
     let order = Order::new(&source).await?;
     let dictionary = rows::train_dictionary(&source).await?;
     let stamps = source.segments().map(|segment| segment.summary().highest_stamp);
-    let mut writer = SegmentWriter::new(id, schema, stamps.max().unwrap_or(0), &dictionary, scratch)?;
+    let mut writer =
+        SegmentWriter::new(id, schema, stamps.max().unwrap_or(0), &dictionary, scratch)?;
 
     rows::copy_records(&source, &order, &mut writer).await?;
     let references = fields::merge(&source, &order, schema, &mut writer).await?;

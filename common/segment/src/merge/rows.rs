@@ -4,10 +4,12 @@ use ysearch_model::Malformed;
 use ysearch_store::{StoreError, attempt_all};
 
 use super::{
+    MergeInput,
     cursor::{Cursor, Source},
     order::{DEAD, Order},
 };
 use crate::{
+    container::BLOCK_BYTES,
     family::{
         forward::ForwardBlock,
         keys::KeysBlock,
@@ -21,11 +23,14 @@ const LARGEST_SAMPLE_BYTES: u32 = 64 << 10;
 
 /// Trains anew, and on live rows alone: a dictionary holds pieces of the text that it learned from.
 pub async fn train_dictionary(source: &Source<'_>) -> Result<Vec<u8>, StoreError> {
-    let all = source.inputs.iter().flat_map(|input| (0..input.0.stored.rows.blocks()).map(move |block| (input, block)));
-    let Some(step) = stored::sample_step(all.clone().count() * crate::container::BLOCK_BYTES) else {
+    let all = source
+        .inputs
+        .iter()
+        .flat_map(|input| (0..input.0.stored.rows.blocks()).map(move |block| (input, block)));
+    let Some(step) = stored::sample_step(all.clone().count() * BLOCK_BYTES) else {
         return Ok(Vec::new());
     };
-    let is_fair = |((segment, _), block): &(&super::MergeInput, usize)| {
+    let is_fair = |((segment, _), block): &(&MergeInput, usize)| {
         segment.stored.rows.extent(*block).length <= LARGEST_SAMPLE_BYTES
     };
     let chosen: Vec<_> = all.step_by(step).filter(is_fair).collect();
@@ -49,7 +54,11 @@ pub async fn copy_records(
     for segment in source.segments() {
         let keys: Cursor<'_, KeysBlock> = source.cursor(&segment.keys);
         let rows: Cursor<'_, StoredBlock> = source.cursor(&segment.stored.rows);
-        inputs.push((keys, rows, source.lone(&segment.stored.dictionary, stored::decompressor).await?));
+        inputs.push((
+            keys,
+            rows,
+            source.lone(&segment.stored.dictionary, stored::decompressor).await?,
+        ));
     }
     for ((input, ordinal), new) in order.records().zip(0..) {
         let (keys, rows, decompressor) = &mut inputs[input];
@@ -79,7 +88,8 @@ pub async fn copy_forward(
         let place = rows.seek(ordinal, ForwardBlock::decode).await?;
         let (old, counts) = rows.block.row(place);
         renumbered.clear();
-        renumbered.extend(old.iter().map(|&old| *references[input].get(old as usize).unwrap_or(&DEAD)));
+        renumbered
+            .extend(old.iter().map(|&old| *references[input].get(old as usize).unwrap_or(&DEAD)));
         if renumbered.contains(&DEAD) {
             return rows.stream.check(Err(Malformed("term reference")));
         }
