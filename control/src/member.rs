@@ -27,6 +27,7 @@ use crate::{
         message::{GroupMessage, Load, Message},
     },
     storage::Store,
+    tuning::Timers,
     upkeep,
 };
 
@@ -73,7 +74,16 @@ impl Member {
         let store = Store::open(database).map_err(ServiceError::damaged)?;
         let identity = Arc::new(Identity::open(store.clone(), id, seeds, &*entropy).await?);
         let peers = Arc::new(Peers::new(identity.clone(), network.clone(), tuning.clone()));
-        let host = Arc::new(Host { id, store, peers, clock, entropy, tuning, raft_config });
+        let host = Arc::new(Host {
+            id,
+            store,
+            peers,
+            clock,
+            entropy,
+            tuning,
+            raft_config,
+            elections_started: 0.into(),
+        });
         let core = Arc::new_cyclic(|core: &Weak<Core>| Core {
             groups: Groups::new(host.clone()),
             client: ControlClient::new(

@@ -1,46 +1,32 @@
-//! A member's timers and bounds.
+//! What follows from a member's settings.
 
 use std::time::Duration;
 
 use openraft::{Config, SnapshotPolicy};
 use ysearch_service::{ServiceError, ServiceResult};
 
-#[derive(Clone, Debug)]
-pub struct Tuning {
-    /// How long after its last renewal a publisher's lease may be taken over.
-    pub lease_duration: Duration,
-    /// A member that is silent for this long counts as down, and its groups elect new leaders.
-    pub failure_timeout: Duration,
-    /// A group that nobody has used for this long is closed.
-    pub idle_close: Duration,
-    /// How many applied entries a group keeps for replicas that lag. Beyond that they get a
-    /// snapshot.
-    pub kept_log_entries: u64,
+pub type Tuning = ysearch_service::settings::ControlSettings;
+
+pub trait Timers {
+    fn ping_interval(&self) -> Duration;
+
+    /// For this long after hearing from its leader, a replica votes for nobody else.
+    fn loyalty(&self) -> Duration;
+
+    /// No group runs a timer: members watch each other, and a request starts an election.
+    fn raft_config(&self) -> ServiceResult<Config>;
 }
 
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            lease_duration: Duration::from_secs(2),
-            failure_timeout: Duration::from_millis(500),
-            idle_close: Duration::from_secs(30),
-            kept_log_entries: 512,
-        }
-    }
-}
-
-impl Tuning {
-    pub(crate) fn ping_interval(&self) -> Duration {
+impl Timers for Tuning {
+    fn ping_interval(&self) -> Duration {
         self.failure_timeout / 5
     }
 
-    /// For this long after hearing from its leader, a replica votes for nobody else.
-    pub(crate) fn loyalty(&self) -> Duration {
+    fn loyalty(&self) -> Duration {
         self.failure_timeout / 2
     }
 
-    /// No group runs a timer: members watch each other, and a request starts an election.
-    pub(crate) fn raft_config(&self) -> ServiceResult<Config> {
+    fn raft_config(&self) -> ServiceResult<Config> {
         let loyalty_ms = self.loyalty().as_millis() as u64;
         let config = Config {
             enable_tick: false,
@@ -59,6 +45,6 @@ impl Tuning {
             api_batch_capacity: Some(16),
             ..Config::default()
         };
-        config.validate().map_err(|_| ServiceError::invalid("the failure timeout is too short"))
+        config.validate().map_err(|_| ServiceError::invalid("control.failure_timeout is too short"))
     }
 }

@@ -36,6 +36,7 @@ macro_rules! sections {
 pub struct Settings {
     pub cache: CacheSettings,
     pub catalog: CatalogSettings,
+    pub control: ControlSettings,
     pub follower: FollowerSettings,
     pub ingest: IngestSettings,
     pub limits: Limits,
@@ -53,6 +54,20 @@ sections! {
     CatalogSettings {
         #[serde(with = "humantime_serde")]
         retention: Duration = Duration::from_hours(24),
+    }
+
+    ControlSettings {
+        /// How long after its last renewal a publisher's lease may be taken over.
+        #[serde(with = "humantime_serde")]
+        lease_duration: Duration = Duration::from_secs(2),
+        /// A member that is silent for this long counts as down, and its groups elect new leaders.
+        #[serde(with = "humantime_serde")]
+        failure_timeout: Duration = Duration::from_millis(500),
+        /// A group that nobody has used for this long is closed.
+        #[serde(with = "humantime_serde")]
+        idle_close: Duration = Duration::from_secs(30),
+        /// Applied entries that a group keeps for replicas that lag. Beyond that they get a snapshot.
+        kept_log_entries: u64 = 512,
     }
 
     FollowerSettings {
@@ -148,6 +163,8 @@ impl Settings {
 
     fn checked(self) -> ServiceResult<Self> {
         let positive = [
+            ("control.lease_duration", self.control.lease_duration.as_millis() as u64),
+            ("control.kept_log_entries", self.control.kept_log_entries),
             ("ingest.seal_bytes", self.ingest.seal_bytes.as_u64()),
             ("ingest.seal_documents", self.ingest.seal_documents),
             ("ingest.parallel_builds", self.ingest.parallel_builds as u64),

@@ -68,9 +68,17 @@ impl Core {
         for (id, address) in root.members() {
             let load = self.load_of(id, &address).await;
             let problem = load.as_ref().err().map(|cause| cause.message.clone());
-            let Load { open_groups, led_groups } = load.unwrap_or_default();
+            let Load { open_groups, led_groups, elections_started } = load.unwrap_or_default();
             let voter = membership.voter_ids().any(|voter| voter == id);
-            members.push(MemberStatus { id, address, voter, problem, open_groups, led_groups });
+            members.push(MemberStatus {
+                id,
+                address,
+                voter,
+                problem,
+                open_groups,
+                led_groups,
+                elections_started,
+            });
         }
         let state = state_of(root)?;
         let (mut namespaces, mut unfinished_namespaces) = (0, 0);

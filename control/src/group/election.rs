@@ -1,7 +1,7 @@
 //! Finds a group's leader, or becomes it. Only a request starts an election, so a group that
 //! nobody uses costs nothing, even while its leader is down.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::Instant;
@@ -11,7 +11,7 @@ use ysearch_service::{
 };
 
 use super::Group;
-use crate::{peers::message::Message, raft::Vote};
+use crate::{peers::message::Message, raft::Vote, tuning::Timers};
 
 /// Elections that keep failing are given longer, up to this many times the first one's time.
 const MAX_PATIENCE_ROUNDS: u32 = 16;
@@ -33,11 +33,12 @@ impl Group {
         }
         // The vote may have moved on while the old leader was being asked.
         let has_moved_on = self.vote() != vote;
-        if !has_moved_on && self.is_time_to_campaign(vote, &members) {
+        if !has_moved_on && self.is_time_to_stand(vote, &members) {
+            self.host.elections_started.fetch_add(1, Ordering::Relaxed);
             // If the core has stopped, the wait below ends at once.
             drop(self.raft.trigger().elect(true).await);
         }
-        let wait = self.raft.wait(Some(self.campaign_interval()));
+        let wait = self.raft.wait(Some(self.retry_interval()));
         let settled = wait.metrics(|now| now.vote.committed && now.vote != vote, "a leader").await;
         match settled.ok().and_then(|metrics| metrics.current_leader) {
             Some(leader) if leader == self.host.id => Leader::Here,
@@ -59,7 +60,7 @@ impl Group {
         leads.then(|| address.clone())
     }
 
-    fn is_time_to_campaign(&self, vote: Vote, members: &Members) -> bool {
+    fn is_time_to_stand(&self, vote: Vote, members: &Members) -> bool {
         let candidate = vote.leader_id.node_id;
         let is_down = |address: &String| {
             candidate != self.host.id && self.host.peers.get(candidate, address).is_down()
@@ -68,16 +69,16 @@ impl Group {
             let patience = self.host.tuning.loyalty() * election.round.min(MAX_PATIENCE_ROUNDS);
             election.voted_at.elapsed() < patience && !members.get(&candidate).is_some_and(is_down)
         });
-        let mut campaigned_at = self.campaigned_at.lock();
-        let is_too_soon = campaigned_at.is_some_and(|at| at.elapsed() < self.campaign_interval());
+        let mut stood_at = self.stood_at.lock();
+        let is_too_soon = stood_at.is_some_and(|at| at.elapsed() < self.retry_interval());
         if is_under_way || is_too_soon {
             return false;
         }
-        *campaigned_at = Some(Instant::now());
+        *stood_at = Some(Instant::now());
         true
     }
 
-    fn campaign_interval(&self) -> Duration {
+    fn retry_interval(&self) -> Duration {
         self.host.tuning.loyalty() / 8
     }
 

@@ -7,7 +7,10 @@ mod proposer;
 mod receive;
 mod reign;
 
-use std::{fmt::Display, sync::Arc};
+use std::{
+    fmt::Display,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use openraft::{ReadPolicy, async_runtime::WatchReceiver};
 use parking_lot::Mutex;
@@ -40,6 +43,7 @@ pub struct Host {
     pub entropy: Arc<dyn Entropy>,
     pub tuning: Tuning,
     pub raft_config: Arc<openraft::Config>,
+    pub elections_started: AtomicU64,
 }
 
 pub struct Group {
@@ -50,7 +54,7 @@ pub struct Group {
     log: Log,
     proposer: Proposer,
     reign: Mutex<Reign>,
-    campaigned_at: Mutex<Option<Instant>>,
+    stood_at: Mutex<Option<Instant>>,
     /// The snapshot that is on its way in, with its number.
     arrival: tokio::sync::Mutex<Option<(u64, Arrival)>>,
     changing_members: tokio::sync::Mutex<()>,
@@ -79,7 +83,7 @@ impl Group {
             raft,
             log,
             reign: Mutex::default(),
-            campaigned_at: Mutex::default(),
+            stood_at: Mutex::default(),
             arrival: Default::default(),
             changing_members: Default::default(),
             machine_released: released.into(),

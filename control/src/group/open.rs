@@ -1,6 +1,10 @@
 //! The groups that are open. A closed group is only its keys in the store.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -90,7 +94,8 @@ impl Groups {
     pub fn load(&self) -> Load {
         let open = self.all();
         let led_groups = open.iter().filter(|group| group.leads()).count() as u64;
-        Load { open_groups: open.len() as u64, led_groups }
+        let elections_started = self.host.elections_started.load(Ordering::Relaxed);
+        Load { open_groups: open.len() as u64, led_groups, elections_started }
     }
 
     /// Also closes the groups that have failed, which start afresh on their next use.

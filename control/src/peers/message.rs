@@ -36,4 +36,5 @@ pub enum GroupMessage {
 pub struct Load {
     pub open_groups: u64,
     pub led_groups: u64,
+    pub elections_started: u64,
 }

@@ -26,7 +26,7 @@ use self::{
     identity::{Greeting, Identity},
     message::{Load, Message},
 };
-use crate::Tuning;
+use crate::tuning::{Timers, Tuning};
 
 pub struct Peers {
     identity: Arc<Identity>,

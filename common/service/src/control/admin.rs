@@ -54,6 +54,8 @@ pub struct MemberStatus {
     pub open_groups: u64,
     /// How many of the open groups it leads.
     pub led_groups: u64,
+    /// Since its process started, pre-votes included. Opening a group takes one.
+    pub elections_started: u64,
 }
 
 impl ControlClient {
