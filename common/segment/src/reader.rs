@@ -79,7 +79,7 @@ impl Segment {
         let id = SegmentId::from_bytes(&summary.id).map_err(unnamed)?;
         let digest = Digest::from_bytes(&summary.commit_digest).map_err(unnamed)?;
         let object = names::segment_commit(namespace, id);
-        let commit = cache.bucket().get_verified(&object, summary.commit_size, &digest).await?;
+        let commit = cache.get_verified(&object, summary.commit_size, &digest).await?;
         if let Ok(AnyManifest { format }) = AnyManifest::decode(commit.clone())
             && format != FORMAT
         {

@@ -49,6 +49,8 @@ pub struct Settings {
 sections! {
     CacheSettings {
         memory_bytes: ByteSize = ByteSize::mib(512),
+        /// Zero for none.
+        disk_bytes: ByteSize = ByteSize::gib(4),
     }
 
     CatalogSettings {

@@ -5,24 +5,26 @@
 //! runs it again. So a cold read takes one round trip for each level of indirection, however many
 //! segments and terms it touches, and a warm read never yields.
 
-use std::{any::Any, ops::Range, sync::Arc};
+mod fetch;
+mod hedge;
+
+use std::{any::Any, sync::Arc};
 
 use bytes::Bytes;
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
-use ysearch_model::Malformed;
+use ysearch_model::{Digest, Malformed};
 
-use crate::{BlockFile, Bucket, Extent, StoreError};
+pub use self::fetch::SecondTier;
+use self::fetch::{Fetcher, Flight};
+use crate::{BlockFile, Bucket, Extent, Path, StoreError};
 
 /// A block must fit in a shard, so there are few.
 const SHARDS: usize = 8;
 const TYPICAL_BLOCK_BYTES: u64 = 8 << 10;
 /// What the cache and the allocator spend on an entry.
 const ENTRY_BYTES: usize = 256;
-/// Reading across a gap of this size is cheaper than another request.
-const MAX_GAP_BYTES: u64 = 8 << 10;
-const MAX_REQUEST_BYTES: u64 = 8 << 20;
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 
 /// A block in the form that its readers use.
@@ -71,7 +73,7 @@ impl Weighter<Key, Entry> for ByBytes {
 /// Clones share the cache.
 #[derive(Clone)]
 pub struct BlockCache {
-    bucket: Bucket,
+    fetcher: Arc<Fetcher>,
     entries: Arc<Cache<Key, Entry, ByBytes>>,
 }
 
@@ -84,11 +86,25 @@ impl BlockCache {
             .build()
             .expect("both capacities are set");
         let entries = Cache::with_options(options, ByBytes, <_>::default(), <_>::default());
-        Self { bucket, entries: Arc::new(entries) }
+        Self { fetcher: Fetcher::new(bucket, None), entries: Arc::new(entries) }
+    }
+
+    pub fn with_second_tier(self, tier: Arc<dyn SecondTier>) -> Self {
+        Self { fetcher: Fetcher::new(self.bucket().clone(), Some(tier)), ..self }
+    }
+
+    /// The whole of an object, checked against what names it. Only the second tier keeps it.
+    pub async fn get_verified(
+        &self,
+        object: &Path,
+        size: u64,
+        digest: &Digest,
+    ) -> Result<Bytes, StoreError> {
+        self.fetcher.object(object, size, digest).await
     }
 
     pub fn bucket(&self) -> &Bucket {
-        &self.bucket
+        &self.fetcher.bucket
     }
 
     pub fn used_bytes(&self) -> u64 {
@@ -104,8 +120,13 @@ impl BlockCache {
         &self,
         mut reader: impl FnMut(&mut Blocks<'_>) -> Attempt<T>,
     ) -> Result<T, StoreError> {
-        let mut blocks =
-            Blocks { cache: self, wanted: Vec::new(), held: HashMap::default(), failure: None };
+        let mut blocks = Blocks {
+            cache: self,
+            wanted: Vec::new(),
+            held: HashMap::default(),
+            flights: Vec::new(),
+            failure: None,
+        };
         loop {
             let attempt = reader(&mut blocks);
             if let Some(failure) = blocks.failure.take() {
@@ -125,6 +146,8 @@ pub struct Blocks<'a> {
     wanted: Vec<(Arc<BlockFile>, Extent)>,
     /// What this read fetched stays with it, so it ends even if the cache keeps nothing.
     held: HashMap<Key, Held>,
+    /// Until their blocks are decoded and cached, other reads find them here.
+    flights: Vec<Arc<Flight>>,
     failure: Option<StoreError>,
 }
 
@@ -194,61 +217,23 @@ impl Blocks<'_> {
     }
 
     async fn fetch_wanted(&mut self) -> Result<(), StoreError> {
-        let requests = coalesce(std::mem::take(&mut self.wanted));
-        let bucket = &self.cache.bucket;
-        let mut replies = stream::iter(requests)
-            .map(|request| request.send(bucket))
-            .buffer_unordered(MAX_REQUESTS_IN_FLIGHT);
-        while let Some(blocks) = replies.try_next().await? {
-            self.held.extend(blocks);
+        let flights = self.cache.fetcher.board(std::mem::take(&mut self.wanted));
+        let land = |flight: Arc<Flight>| async move { Ok((flight.blocks.clone().await?, flight)) };
+        let mut landed = stream::iter(flights).map(land).buffer_unordered(MAX_REQUESTS_IN_FLIGHT);
+        while let Some((blocks, flight)) = landed.try_next().await? {
+            for (&key, block) in flight.keys.iter().zip(blocks) {
+                self.held.entry(key).or_insert(Held::Checked(block));
+            }
+            self.flights.push(flight);
         }
         Ok(())
     }
 }
 
-/// Blocks that lie close together in one file.
-struct Request {
-    file: Arc<BlockFile>,
-    range: Range<u64>,
-    extents: Vec<Extent>,
-}
-
-impl Request {
-    async fn send(self, bucket: &Bucket) -> Result<Vec<(Key, Held)>, StoreError> {
-        let Self { file, range, extents } = self;
-        let bytes = bucket.get_range(&file.object, range.clone(), file.size).await?;
-        let cut = |at: Extent| {
-            Ok(((file.identity, at.offset), Held::Checked(file.cut(&bytes, range.start, at)?)))
-        };
-        extents.into_iter().map(cut).collect()
-    }
-}
-
-fn coalesce(mut wanted: Vec<(Arc<BlockFile>, Extent)>) -> Vec<Request> {
-    wanted.sort_unstable_by_key(|(file, at)| (file.identity, at.offset));
-    wanted.dedup_by_key(|(file, at)| (file.identity, at.offset));
-    let mut requests: Vec<Request> = Vec::new();
-    for (file, at) in wanted {
-        let range = at.range();
-        match requests.last_mut() {
-            Some(last)
-                if last.file.identity == file.identity
-                    && range.start.saturating_sub(last.range.end) <= MAX_GAP_BYTES
-                    && range.end - last.range.start <= MAX_REQUEST_BYTES =>
-            {
-                last.range.end = last.range.end.max(range.end);
-                last.extents.push(at);
-            }
-            _ => requests.push(Request { file, range, extents: vec![at] }),
-        }
-    }
-    requests
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Path, block_checksum};
+    use crate::{Fault, Gate, Interposer, Method, block_checksum};
 
     /// A file of one-byte blocks, in which each holds the number of the next.
     async fn chain(bucket: &Bucket, blocks: u8, written_salt: u64) -> Arc<BlockFile> {
@@ -300,5 +285,41 @@ mod tests {
         let file = chain(cache.bucket(), 30, 8).await;
         let damage = StoreError::damaged("chain", "the block at byte 0 fails its checksum");
         assert_eq!(follow(&cache, &file).await, Err(damage));
+    }
+
+    async fn interposed() -> (Interposer, BlockCache, Arc<BlockFile>) {
+        let (bucket, interposer) = (Bucket::in_memory(), Interposer::default());
+        let file = chain(&bucket, 30, 7).await;
+        interposer.set_latency(std::time::Duration::from_millis(10));
+        (interposer.clone(), BlockCache::new(bucket.behind(&interposer), 1 << 20), file)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn reads_at_the_same_time_share_their_requests() {
+        let (interposer, cache, file) = interposed().await;
+        futures::future::try_join_all((0..20).map(|_| follow(&cache, &file))).await.unwrap();
+        assert_eq!(interposer.take_requests().len(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_read_goes_on_when_the_one_that_began_its_request_is_dropped() {
+        let (interposer, cache, file) = interposed().await;
+        let [mut first, mut second] = [(); 2].map(|()| Box::pin(follow(&cache, &file)));
+        assert!(
+            futures::poll!(&mut first).is_pending() && futures::poll!(&mut second).is_pending()
+        );
+        drop(first);
+        assert_eq!(second.await, Ok(3));
+        assert_eq!(interposer.take_requests().len(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_that_hangs_is_sent_again_and_a_failure_is_not_kept() {
+        let (interposer, cache, file) = interposed().await;
+        interposer.once(Method::Get, "chain", Fault::Refuse);
+        assert!(follow(&cache, &file).await.is_err());
+        interposer.once(Method::Get, "chain", Fault::PauseBefore(Gate::default()));
+        let patience = std::time::Duration::from_secs(60);
+        assert_eq!(tokio::time::timeout(patience, follow(&cache, &file)).await, Ok(Ok(3)));
     }
 }
