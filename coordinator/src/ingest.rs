@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use tonic::Request;
 use ysearch_model::{NamespaceName, Version};
 use ysearch_proto::v1::{
-    self, DeleteRequest, FlushMode, FlushRequest, PushRequest, RefusedLine, WriteResponse,
-    ingest_server::Ingest,
+    self, DeleteByFilterRequest, DeleteRequest, FlushMode, FlushRequest, PushRequest, RefusedLine,
+    WriteResponse, ingest_server::Ingest,
 };
 use ysearch_service::{
     ServiceError, ServiceResult,
@@ -37,6 +37,13 @@ impl Ingest for Coordinator {
         self.answer(&namespace, self.builder()?.delete(&namespace, delete).await)
     }
 
+    async fn delete_by_filter(
+        &self,
+        request: Request<DeleteByFilterRequest>,
+    ) -> Reply<WriteResponse> {
+        Ok(self.delete_matches(request.into_inner()).await?.into())
+    }
+
     async fn flush(&self, request: Request<FlushRequest>) -> Reply<WriteResponse> {
         let FlushRequest { namespace: name, receipts } = request.into_inner();
         let receipts: Vec<_> =
@@ -56,7 +63,11 @@ impl Coordinator {
         })
     }
 
-    fn write_options(&self, flush: i32, key: Option<String>) -> ServiceResult<WriteOptions> {
+    pub(crate) fn write_options(
+        &self,
+        flush: i32,
+        key: Option<String>,
+    ) -> ServiceResult<WriteOptions> {
         let flush = match FlushMode::try_from(flush) {
             Ok(FlushMode::Now) => Flush::Now,
             Ok(FlushMode::Wait) => Flush::Wait,
@@ -86,7 +97,7 @@ impl Coordinator {
     }
 
     /// Reads on this server see the write from now on. A refusal may have published part of it.
-    fn answer(
+    pub(crate) fn answer(
         &self,
         namespace: &NamespaceName,
         outcome: ServiceResult<Written>,

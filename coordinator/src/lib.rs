@@ -7,6 +7,7 @@ mod namespaces;
 mod node;
 mod pin;
 mod search;
+mod transfer;
 mod workers;
 
 use std::{
@@ -15,15 +16,19 @@ use std::{
 };
 
 use axum::Router;
-use tonic::{Response, Status, service::Routes};
+use tonic::{
+    Response, Status,
+    service::{LayerExt, Routes},
+};
+use tower::util::MapResponseLayer;
 use ysearch_catalog::{Archive, Follower};
-use ysearch_model::{Clock, Entropy, NamespaceName};
+use ysearch_model::{Clock, Entropy, Limits, NamespaceName};
 use ysearch_proto::v1::{
     ingest_server::IngestServer, namespaces_server::NamespacesServer, search_server::SearchServer,
 };
 use ysearch_service::{
-    ServiceResult, Settings, builder::Builder, control::Control, layers::AdmissionLayer,
-    worker::Pinned,
+    ServiceError, ServiceResult, Settings, builder::Builder, control::Control,
+    layers::AdmissionLayer, worker::Pinned,
 };
 use ysearch_store::Bucket;
 
@@ -33,6 +38,7 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Room for what a gRPC request holds besides its documents.
 const ENVELOPE_BYTES: usize = 64 << 10;
 
+type GrpcReply = axum::http::Response<tonic::body::Body>;
 type Reply<T> = Result<Response<T>, Status>;
 
 /// What a coordinator is wired to.
@@ -87,11 +93,26 @@ impl Coordinator {
     /// The whole API, in both protocols.
     pub fn routes(&self) -> Router {
         let most = self.0.settings.limits.request_bytes.saturating_add(ENVELOPE_BYTES);
+        let limits = self.0.settings.limits;
+        let naming = MapResponseLayer::new(move |reply| name_request_limit(reply, &limits));
         Routes::from(http::routes().with_state(self.clone()))
-            .add_service(IngestServer::new(self.clone()).max_decoding_message_size(most))
+            .add_service(
+                naming.named_layer(IngestServer::new(self.clone()).max_decoding_message_size(most)),
+            )
             .add_service(SearchServer::new(self.clone()).max_decoding_message_size(most))
             .add_service(NamespacesServer::new(self.clone()).max_decoding_message_size(most))
             .into_axum_router()
+    }
+}
+
+/// tonic refuses an oversized message before any handler sees it, in words of its own.
+fn name_request_limit(reply: GrpcReply, limits: &Limits) -> GrpcReply {
+    let message = reply.headers().get("grpc-message").and_then(|message| message.to_str().ok());
+    let is_oversized =
+        message.is_some_and(|message| message.starts_with("Error,%20decoded%20message%20length"));
+    match limits.check_request_bytes(usize::MAX) {
+        Err(exceeded) if is_oversized => Status::from(ServiceError::from(exceeded)).into_http(),
+        _ => reply,
     }
 }
 

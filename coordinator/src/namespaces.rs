@@ -10,9 +10,10 @@ use tonic::Request;
 use ysearch_catalog::{ActiveSegment, Catalog, Verified};
 use ysearch_model::{FieldKind, NamespaceName};
 use ysearch_proto::v1::{
-    AnalyzeRequest, AnalyzeResponse, ApplySchemaRequest, Condition, Description, DropResponse,
-    ListRequest, ListResponse, ListedNamespace, LogEntry, LogRequest, LogResponse,
-    NamespaceRequest, SchemaResponse, Token, VerifyResponse, namespaces_server::Namespaces,
+    AnalyzeRequest, AnalyzeResponse, ApplySchemaRequest, Condition, CopyRequest, Description,
+    DropResponse, ListRequest, ListResponse, ListedNamespace, LogEntry, LogRequest, LogResponse,
+    NamespaceRequest, SchemaResponse, Token, VerifyResponse, WriteResponse,
+    namespaces_server::Namespaces,
 };
 use ysearch_segment::Segment;
 use ysearch_service::{ServiceError, ServiceResult, worker::Pinned};
@@ -64,6 +65,10 @@ impl Namespaces for Coordinator {
         let dropped = self.builder()?.drop_namespace(&namespace).await;
         self.0.parts.follower.nudge(&namespace);
         Ok(DropResponse { generation: dropped?.0 }.into())
+    }
+
+    async fn copy(&self, request: Request<CopyRequest>) -> Reply<WriteResponse> {
+        Ok(self.copy_records(request.into_inner()).await?.into())
     }
 
     async fn apply_schema(&self, request: Request<ApplySchemaRequest>) -> Reply<SchemaResponse> {

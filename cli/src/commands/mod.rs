@@ -1,6 +1,7 @@
 //! The commands that talk to a server.
 
 mod catalog;
+mod export;
 mod namespace;
 mod push;
 mod read;
@@ -28,12 +29,14 @@ pub enum ClientCommand {
     Delete(write::Delete),
     /// Publish what was pushed with --no-flush
     Flush(Namespace),
+    /// Print every document and tombstone, as JSON Lines that `push` reads back
+    Export(export::Export),
     /// Apply or show a schema
     #[command(subcommand)]
     Schema(schema::SchemaCommand),
     /// Show the tokens that a field makes of a text
     Analyze(schema::Analyze),
-    /// List, describe or drop namespaces
+    /// List, describe, copy or drop namespaces
     #[command(subcommand)]
     Namespace(namespace::NamespaceCommand),
     /// Inspect a namespace's history and stored objects
@@ -49,6 +52,7 @@ impl ClientCommand {
             Self::Get(command) => command.run(client).await,
             Self::Delete(command) => command.run(client).await,
             Self::Flush(namespace) => write::flush(client, &namespace).await,
+            Self::Export(command) => command.run(client).await,
             Self::Schema(command) => command.run(client).await,
             Self::Analyze(command) => command.run(client).await,
             Self::Namespace(command) => command.run(client).await,

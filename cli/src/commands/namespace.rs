@@ -1,11 +1,14 @@
 //! `namespace …`
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
-use ysearch_proto::v1::{Description, ListRequest};
+use ysearch_model::NamespaceName;
+use ysearch_proto::v1::{CopyRequest, Description, ListRequest};
 
-use super::Namespace;
+use super::{Namespace, schema::read_schema, write::summary};
 use crate::{
     client::{Client, call},
     output::{self, Table, plain},
@@ -17,6 +20,17 @@ pub enum NamespaceCommand {
     List,
     /// Show a namespace's generation, size and health
     Describe(Namespace),
+    /// Write a namespace's documents to another. Run again, it catches up
+    Copy {
+        source: NamespaceName,
+        destination: NamespaceName,
+        /// The destination's schema, which may change types and analyzers [default: the source's]
+        #[arg(long, value_name = "FILE")]
+        schema: Option<PathBuf>,
+        /// Go on without the fields that are not stored
+        #[arg(long)]
+        lossy: bool,
+    },
     /// Remove a namespace's documents and schema
     Drop(Namespace),
 }
@@ -36,6 +50,13 @@ impl NamespaceCommand {
             Self::Describe(namespace) => {
                 let reply = call!(client, namespaces.describe(namespace.request())).await?;
                 client.show(&reply, description_table)
+            }
+            Self::Copy { source, destination, schema, lossy } => {
+                let schema_json = schema.as_deref().map(read_schema).transpose()?;
+                let (namespace, destination) = (source.into(), destination.into());
+                let request = CopyRequest { namespace, destination, schema_json, lossy };
+                let reply = call!(client, namespaces.copy(request)).await?;
+                client.show(&reply, |reply| Ok(summary(reply, "record")))
             }
             Self::Drop(namespace) => {
                 let reply = call!(client, namespaces.drop(namespace.request())).await?;

@@ -1,9 +1,11 @@
 //! `delete` and `flush`, and how a write's reply reads.
 
 use anyhow::Result;
-use ysearch_proto::v1::{DeleteRequest, FlushMode, FlushRequest, WriteResponse, WriteState};
+use ysearch_proto::v1::{
+    DeleteByFilterRequest, DeleteRequest, FlushMode, FlushRequest, Query, WriteResponse, WriteState,
+};
 
-use super::Namespace;
+use super::{Namespace, read::parse_query};
 use crate::{
     client::{Client, call, idempotency_key},
     output::{counted, plain},
@@ -16,7 +18,7 @@ const MAX_NAMED_KEYS: usize = 5;
 pub struct Delete {
     #[command(flatten)]
     namespace: Namespace,
-    #[arg(value_name = "KEY", required = true, allow_negative_numbers = true)]
+    #[arg(value_name = "KEY", required_unless_present = "filter", allow_negative_numbers = true)]
     keys: Vec<String>,
     /// Delete only copies up to this version. Digits are an integer, and "12" in quotes a string
     #[arg(long)]
@@ -24,10 +26,20 @@ pub struct Delete {
     /// Answer once the deletes are spooled, before searches see them
     #[arg(long)]
     no_flush: bool,
+    /// Delete the documents that match, instead of naming keys
+    #[arg(long, value_name = "QUERY", allow_hyphen_values = true, value_parser = parse_query)]
+    #[arg(conflicts_with_all = ["keys", "version", "no_flush"])]
+    filter: Option<Query>,
+    /// Count what --filter matches, and delete nothing
+    #[arg(long, requires = "filter", conflicts_with = "keys")]
+    dry_run: bool,
 }
 
 impl Delete {
     pub async fn run(self, client: &Client) -> Result<()> {
+        if self.filter.is_some() {
+            return self.run_filter(client).await;
+        }
         let request = DeleteRequest {
             namespace: self.namespace.name(),
             keys: self.keys,
@@ -37,6 +49,19 @@ impl Delete {
         };
         let reply = call!(client, ingest.delete(request)).await?;
         client.show(&reply, |reply| Ok(summary(reply, "delete")))
+    }
+
+    async fn run_filter(self, client: &Client) -> Result<()> {
+        let Self { namespace, filter, dry_run, .. } = self;
+        let (namespace, idempotency_key) = (namespace.name(), idempotency_key());
+        let request = DeleteByFilterRequest { namespace, filter, dry_run, idempotency_key };
+        client.show(
+            &call!(client, ingest.delete_by_filter(request)).await?,
+            |reply| match dry_run {
+                true => Ok(format!("would delete {}", counted(reply.accepted, "document"))),
+                false => Ok(summary(reply, "delete")),
+            },
+        )
     }
 }
 

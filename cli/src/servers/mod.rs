@@ -3,6 +3,7 @@
 mod config;
 mod first_run;
 mod process;
+mod roles;
 mod serve;
 
 use anyhow::Result;
@@ -11,6 +12,12 @@ use anyhow::Result;
 pub enum ServerCommand {
     /// Run every role in one process
     Serve(serve::Serve),
+    /// Run a cluster's worker, which searches segments
+    Worker(process::ServerOptions),
+    /// Run a cluster's coordinator, which serves the API
+    Coordinator(roles::CoordinatorRole),
+    /// Serve reads of one generation of one namespace
+    Node(roles::NodeRole),
     /// Show settings
     #[command(subcommand)]
     Config(config::ConfigCommand),
@@ -20,6 +27,9 @@ impl ServerCommand {
     pub fn run(self, json: bool) -> Result<()> {
         match self {
             Self::Serve(command) => process::run(command.run()),
+            Self::Worker(server) => process::run(roles::run_worker(server)),
+            Self::Coordinator(role) => process::run(role.run()),
+            Self::Node(role) => process::run(role.run()),
             Self::Config(command) => command.run(json),
         }
     }

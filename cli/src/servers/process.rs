@@ -3,6 +3,7 @@
 use std::{
     fs::{File, TryLockError},
     io,
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -13,8 +14,13 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 use ysearch_builder::LocalBuilder;
 use ysearch_catalog::Follower;
+use ysearch_coordinator::{Coordinator, Workers};
 use ysearch_model::{Clock, Entropy, SystemClock, SystemEntropy};
-use ysearch_service::{Listener, Settings, builder::Peers, control::Control};
+use ysearch_service::{
+    Listener, Settings,
+    builder::{Builder, Peers},
+    control::Control,
+};
 use ysearch_store::{BlockCache, Bucket, FolderDisk, StoreOptions};
 use ysearch_worker::LocalWorker;
 
@@ -77,7 +83,10 @@ pub struct DataLock(#[expect(dead_code, reason = "it is only held")] File);
 
 impl Process {
     pub async fn start(options: ServerOptions) -> Result<(Self, Listener)> {
-        let settings = options.settings.load()?;
+        let mut settings = options.settings.load()?;
+        let advertised_host =
+            options.advertise.as_ref().and_then(|address| address.rsplit_once(':'));
+        settings.server.allowed_hosts.extend(advertised_host.map(|(host, _)| host.to_owned()));
         let listener = Listener::bind(&options.listen, options.insecure, &settings).await?;
         let address = listener.address().to_string();
         let process = Self {
@@ -124,6 +133,40 @@ impl Process {
     pub fn worker(&self, bucket: &Bucket, follower: Arc<Follower>) -> Arc<LocalWorker> {
         let cache = BlockCache::new(bucket.clone(), self.settings.cache.memory_bytes.as_u64());
         LocalWorker::start(cache, follower, self.clock.clone(), &self.settings)
+    }
+
+    /// Without `workers`, it has one in this process.
+    pub fn coordinator(
+        &self,
+        bucket: Bucket,
+        workers: Option<Workers>,
+        builder: Option<Arc<dyn Builder>>,
+        control: Option<Arc<dyn Control>>,
+    ) -> Result<Coordinator> {
+        let follower = self.follower(&bucket);
+        let workers = match workers {
+            Some(workers) => workers,
+            None => Workers::local(self.worker(&bucket, follower.clone())),
+        };
+        let (clock, entropy) = (self.clock.clone(), self.entropy.clone());
+        let parts = ysearch_coordinator::Parts {
+            bucket,
+            follower,
+            workers,
+            builder,
+            control,
+            clock,
+            entropy,
+        };
+        Ok(Coordinator::start(parts, &self.settings))
+    }
+
+    /// Others would dial their own machine at `0.0.0.0`.
+    pub fn check_advertised(&self) -> Result<()> {
+        if self.advertised.parse::<SocketAddr>().is_ok_and(|at| at.ip().is_unspecified()) {
+            bail!("other servers cannot reach {}; give --advertise HOST:PORT", self.advertised);
+        }
+        Ok(())
     }
 
     pub async fn builder(

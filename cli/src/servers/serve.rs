@@ -10,7 +10,6 @@ use std::{
 use anyhow::{Context, Result};
 use ysearch_builder::{BucketOwner, LocalBuilder, claim_bucket, recover};
 use ysearch_control::{Member, SledDatabase, Tuning};
-use ysearch_coordinator::{Coordinator, Workers};
 use ysearch_service::{builder::NoPeers, control::Control};
 use ysearch_store::Bucket;
 
@@ -57,17 +56,9 @@ impl Serve {
                 None
             }
         };
-        let follower = process.follower(&bucket);
-        let parts = ysearch_coordinator::Parts {
-            workers: Workers::local(process.worker(&bucket, follower.clone())),
-            control: builder.is_some().then_some(control),
-            builder: builder.clone().map(|builder| builder as _),
-            clock: process.clock.clone(),
-            entropy: process.entropy.clone(),
-            bucket,
-            follower,
-        };
-        let routes = Coordinator::start(parts, &process.settings).routes();
+        let control = builder.is_some().then_some(control);
+        let writer = builder.clone().map(|builder| builder as _);
+        let routes = process.coordinator(bucket, None, writer, control)?.routes();
 
         let greeting = async {
             let greeting = first_run::greet(&process, self.load);

@@ -216,10 +216,22 @@ impl Server {
 
     /// The status and the body of a request under `/v1/namespaces/`. No answer is status 0.
     pub fn http(&self, method: &str, path: &str, body: impl ToString) -> (u16, Value) {
+        self.http_with(method, path, &[("content-type", "application/json")], body)
+    }
+
+    pub fn http_with(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl ToString,
+    ) -> (u16, Value) {
         let config = ureq::config::Config::builder().http_status_as_error(false).proxy(None);
         let url = format!("http://{}/v1/namespaces/{path}", self.address);
         let request = ureq::http::Request::builder().method(method).uri(url);
-        let request = request.header("content-type", "application/json").body(body.to_string());
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = request.body(body.to_string());
         match config.build().new_agent().run(request.unwrap()) {
             Ok(reply) => {
                 let status = reply.status().as_u16();

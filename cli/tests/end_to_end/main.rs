@@ -7,3 +7,4 @@ mod harness;
 mod push;
 mod refusals;
 mod serve;
+mod transfer;

@@ -33,14 +33,18 @@ pub fn read_checked<M: Message + Default>(bytes: Bytes) -> Decoded<M> {
 }
 
 pub fn schema(schema: &Schema, since: &StoredSince) -> Bytes {
-    let (canonical_json, stored_since) = (schema.to_json(), since.0.to_vec());
-    proto::StoredSchema { canonical_json, stored_since }.encode_to_vec().into()
+    let (canonical_json, stored_since) = (schema.to_json(), since.fields.to_vec());
+    let last_partial_version = since.last_partial_version;
+    proto::StoredSchema { canonical_json, stored_since, last_partial_version }
+        .encode_to_vec()
+        .into()
 }
 
 pub fn read_schema(bytes: Bytes) -> Decoded<(Arc<Schema>, StoredSince)> {
     let stored = proto::StoredSchema::decode(bytes).map_err(|_| Malformed("schema"))?;
     let schema = Schema::from_json(&stored.canonical_json).map_err(|_| Malformed("schema"))?;
-    Ok((Arc::new(schema), StoredSince(stored.stored_since.into())))
+    let (fields, last_partial_version) = (stored.stored_since.into(), stored.last_partial_version);
+    Ok((Arc::new(schema), StoredSince { fields, last_partial_version }))
 }
 
 pub fn id(GenerationId { fencing_epoch, number }: GenerationId) -> proto::GenerationId {

@@ -48,6 +48,7 @@ pub struct Settings {
 
 sections! {
     CacheSettings {
+        #[serde(serialize_with = "exact_size")]
         memory_bytes: ByteSize = ByteSize::mib(512),
         /// Zero for none.
         disk_bytes: ByteSize = ByteSize::gib(4),
@@ -84,15 +85,18 @@ sections! {
         #[serde(with = "humantime_serde")]
         idle_close: Duration = Duration::from_mins(10),
         /// What open namespaces may hold outside the cache: manifests, small segments, liveness.
+        #[serde(serialize_with = "exact_size")]
         open_bytes: ByteSize = ByteSize::mib(256),
     }
 
     IngestSettings {
+        #[serde(serialize_with = "exact_size")]
         seal_bytes: ByteSize = ByteSize::mib(64),
         seal_documents: u64 = 100_000,
         #[serde(with = "humantime_serde")]
         seal_age: Duration = Duration::from_secs(30),
         /// How much of one namespace may be sealed and unpublished before its writes wait.
+        #[serde(serialize_with = "exact_size")]
         queue_bytes: ByteSize = ByteSize::mib(256),
         /// Each takes about three times `seal_bytes` of memory.
         parallel_builds: usize = 2,
@@ -113,6 +117,7 @@ sections! {
         concurrency: usize = 1024,
         namespace_concurrency: usize = 64,
         /// A namespace gets another worker for each time that it holds this much.
+        #[serde(serialize_with = "exact_size")]
         shard_bytes: ByteSize = ByteSize::mib(64),
     }
 
@@ -190,6 +195,14 @@ fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Er
         Err(_) => value.try_deserialize(),
     };
     items.map_err(serde::de::Error::custom)
+}
+
+/// `ByteSize` alone would write 1234567 as `1.2 MiB`, which reads back as another size.
+fn exact_size<S: serde::Serializer>(size: &ByteSize, serializer: S) -> Result<S::Ok, S::Error> {
+    match size.to_string() {
+        text if text.parse() == Ok(*size) => serializer.serialize_str(&text),
+        _ => serializer.serialize_u64(size.as_u64()),
+    }
 }
 
 /// A variable without a double underscore, such as `YSEARCH_SERVER`, is not a setting.

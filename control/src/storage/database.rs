@@ -37,8 +37,11 @@ impl SledDatabase {
         let folder = std::path::absolute(folder)?;
         let config = sled::Config::new().path(&folder).cache_capacity(CACHE_BYTES);
         let tree = config.flush_every_ms(None).open().map_err(|error| {
+            // sled takes a damaged `conf` for that of another release.
+            let is_foreign = matches!(error, sled::Error::Unsupported(_));
             let error = io::Error::from(error);
-            io::Error::new(error.kind(), format!("cannot open {}: {error}", folder.display()))
+            let kind = if is_foreign { io::ErrorKind::InvalidData } else { error.kind() };
+            io::Error::new(kind, format!("cannot open {}: {error}", folder.display()))
         })?;
         let file = File::open(folder.join("db"))?;
         if !tree.was_recovered() {

@@ -3,6 +3,7 @@
 
 mod extract;
 mod requests;
+mod transfer;
 
 use std::convert::Infallible;
 
@@ -41,8 +42,7 @@ type NoParameters = Parameters<Nothing>;
 const REPLY_BYTES: usize = 2048;
 
 pub fn routes() -> Router<Coordinator> {
-    let under = |path| format!("/v1/namespaces/{{namespace}}{path}");
-    Router::new()
+    transfer::routes()
         .route("/v1/namespaces", get(list))
         .route(&under(""), get(describe).delete(drop_namespace))
         .route(&under("/schema"), get(get_schema).put(apply_schema))
@@ -55,6 +55,10 @@ pub fn routes() -> Router<Coordinator> {
         .route(&under("/analyze"), post(analyze))
         .route(&under("/catalog/log"), get(log))
         .route(&under("/catalog/verify"), post(verify))
+}
+
+fn under(path: &str) -> String {
+    format!("/v1/namespaces/{{namespace}}{path}")
 }
 
 fn json<T: Serialize>(reply: Reply<T>) -> Answer {

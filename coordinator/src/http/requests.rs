@@ -148,7 +148,7 @@ impl SearchBody<'_> {
     }
 }
 
-fn query(json: &RawValue) -> ServiceResult<Query> {
+pub fn query(json: &RawValue) -> ServiceResult<Query> {
     let form = match json.get() {
         text if text.starts_with('"') => {
             Form::Language(serde_json::from_str(text).map_err(ServiceError::invalid)?)

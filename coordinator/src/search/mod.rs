@@ -14,8 +14,8 @@ use tonic::{Request, Status};
 use tower::{ServiceBuilder, ServiceExt};
 use ysearch_model::NamespaceName;
 use ysearch_proto::v1::{
-    Document, GetDocumentRequest, Hit, SearchRequest, SearchResponse, StreamResponse,
-    search_server::Search,
+    Document, ExportRequest, ExportResponse, GetDocumentRequest, Hit, SearchRequest,
+    SearchResponse, StreamResponse, search_server::Search,
 };
 use ysearch_service::{
     ServiceError, ServiceResult,
@@ -23,7 +23,8 @@ use ysearch_service::{
     worker::{Pinned, WorkerError, WorkerResult},
 };
 
-use self::{cursor::Cursor, pipeline::Pipeline, selection::Selection};
+pub(crate) use self::pipeline::Pipeline;
+use self::{cursor::Cursor, selection::Selection};
 use crate::{
     Coordinator, Reply, namespace,
     pin::{Pin, Wanted},
@@ -55,6 +56,12 @@ impl Search for Coordinator {
         let open = |permit| self.open_stream(permit, &request);
         let batches = self.guarded(&request.namespace, self.deadline(&request)?, open).await?;
         Ok(batches.map_err(Status::from).boxed().into())
+    }
+
+    type ExportStream = BoxStream<'static, Result<ExportResponse, Status>>;
+
+    async fn export(&self, request: Request<ExportRequest>) -> Reply<Self::ExportStream> {
+        Ok(self.export_lines(request.into_inner()).await?.map_err(Status::from).boxed().into())
     }
 
     async fn get_document(&self, request: Request<GetDocumentRequest>) -> Reply<Document> {

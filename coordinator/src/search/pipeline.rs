@@ -141,7 +141,7 @@ impl Pipeline {
         Ok(hits)
     }
 
-    async fn rows(&self, winners: &[Hit]) -> WorkerResult<Vec<Row>> {
+    pub async fn rows(&self, winners: &[Hit]) -> WorkerResult<Vec<Row>> {
         let places = winners.iter().map(|hit| self.pinned().place_of(hit));
         let places = &places.collect::<Result<Vec<_>, _>>()?;
         let mut segments = places.clone();

@@ -13,7 +13,8 @@ impl SchemaDraft {
         next.version = current.map_or(0, |schema| schema.version);
         if Some(&next) != current {
             next.version += 1;
-            next.inferred = false;
+            // An inferred schema that is carried to a new namespace must still read its documents.
+            next.inferred &= current.is_none();
         }
         current.map_or(Ok(()), |current| current.check_successor(&next))?;
         Ok(next)

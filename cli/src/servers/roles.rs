@@ -1,0 +1,69 @@
+//! The roles that run as processes of their own, and reach each other over gRPC.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use ysearch_coordinator::Workers;
+use ysearch_model::NamespaceName;
+use ysearch_service::control::{Control, ControlClient};
+
+use super::process::{Process, ServerOptions};
+
+pub async fn run_worker(server: ServerOptions) -> Result<()> {
+    let (process, listener) = Process::start(server).await?;
+    let bucket = process.open_bucket()?;
+    let worker = process.worker(&bucket, process.follower(&bucket));
+    process.serve("worker", listener, worker.routes()).await;
+    Ok(())
+}
+
+#[derive(Debug, clap::Args)]
+pub struct CoordinatorRole {
+    /// The workers that answer reads. A DNS name stands for all its addresses
+    #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',', required = true)]
+    workers: Vec<String>,
+    /// The members of the control plane, for strong reads, routing and `cluster` commands
+    #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
+    control: Vec<String>,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl CoordinatorRole {
+    pub async fn run(self) -> Result<()> {
+        let (process, listener) = Process::start(self.server).await?;
+        let bucket = process.open_bucket()?;
+        let control: Option<Arc<dyn Control>> = match self.control.is_empty() {
+            true => None,
+            false => Some(Arc::new(ControlClient::connect(self.control))),
+        };
+        let workers = Some(Workers::connect(self.workers)?);
+        let routes = process.coordinator(bucket, workers, None, control)?.routes();
+        process.serve("coordinator", listener, routes).await;
+        Ok(())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct NodeRole {
+    namespace: NamespaceName,
+    /// The generation to serve, by its number or a snapshot's name [default: the current one]
+    #[arg(long, value_name = "GENERATION")]
+    at: Option<String>,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl NodeRole {
+    pub async fn run(self) -> Result<()> {
+        let (process, listener) = Process::start(self.server).await?;
+        let coordinator = process.coordinator(process.open_bucket()?, None, None, None)?;
+        let generation = coordinator.fix(&self.namespace, self.at.as_deref()).await?;
+        let (routes, readiness) = (coordinator.routes(), listener.readiness());
+        tokio::spawn(async move { readiness.withdraw(coordinator.retention_ended().await).await });
+        process
+            .serve(&format!("generation {generation} of {}", self.namespace), listener, routes)
+            .await;
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! An export that is pushed to another namespace.
+
+use std::collections::HashMap;
+
+use ysearch_model::{DocumentId, GenerationId, NamespaceName, VersionKind};
+use ysearch_proto::v1::{CopyRequest, WriteResponse};
+use ysearch_segment::Row;
+use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
+
+use super::{load::Load, write_record};
+use crate::{Coordinator, namespace, pin::Wanted};
+
+impl Coordinator {
+    pub(crate) async fn copy_records(&self, request: CopyRequest) -> ServiceResult<WriteResponse> {
+        let (builder, destination) = (self.builder()?, namespace(&request.destination)?);
+        if request.destination == request.namespace {
+            return Err(ServiceError::invalid("a namespace cannot be copied onto itself"));
+        }
+        let mut records = self.records(&request.namespace, None, request.lossy).await?;
+        let schema = records.pinned.generation.schema.clone();
+        let head = match self.pin(&destination, Wanted::REFRESHED).await {
+            Ok(pin) => Some(pin.pinned.generation.id),
+            Err(error) if error.code == ErrorCode::NotFound => None,
+            Err(error) => return Err(error),
+        };
+        if let Some(json) = request.schema_json.or(head.is_none().then(|| schema.to_json())) {
+            builder.apply_schema(&destination, &json).await?;
+            self.0.parts.follower.nudge(&destination);
+        }
+
+        let mut load = Load::new(self, &destination, &schema.key);
+        while let Some(mut rows) = records.next_batch().await? {
+            if let Some(head) = head {
+                self.leave_out_copied(&destination, head, &mut rows).await?;
+            }
+            for row in &rows {
+                load.add(&row.key, |lines| write_record(lines, &schema, row)).await?;
+            }
+        }
+        load.finish().await
+    }
+
+    /// Only a minted version proves that a record is the same: a caller may use one twice.
+    async fn leave_out_copied(
+        &self,
+        destination: &NamespaceName,
+        head: GenerationId,
+        rows: &mut Vec<Row>,
+    ) -> ServiceResult<()> {
+        let Some(control) = &self.0.parts.control else { return Ok(()) };
+        let minted = rows.iter().filter(|row| row.version.kind() == VersionKind::Minted);
+        let mut ids = Vec::from_iter(minted.map(|row| DocumentId::of_key(&row.key)));
+        ids.sort_unstable();
+        let located = control.locate(destination, &ids).await?;
+        if located.generation >= Some(head) {
+            let entries = located.locators.into_iter().map(|locator| locator.entry);
+            let held: HashMap<_, _> = entries.map(|entry| (entry.id, entry.version)).collect();
+            rows.retain(|row| held.get(&DocumentId::of_key(&row.key)) != Some(&row.version));
+        }
+        Ok(())
+    }
+}
