@@ -212,7 +212,10 @@ impl Ingest {
                 "the idempotency key was used for a different write in the last ten minutes",
             ));
         }
-        let head = self.press.heads.current(namespace).await?;
+        let head = match stamped.head {
+            Some(head) => Some(self.press.heads.at_least(namespace, head).await?),
+            None => None,
+        };
         Ok((stamped, head))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use tokio::{sync::oneshot, time::timeout};
+use tokio::{sync::oneshot, time::sleep};
 use ysearch_model::NamespaceName;
 use ysearch_service::{
     ServiceError, ServiceResult,
@@ -74,9 +74,13 @@ impl Publisher {
         let (mut tenure, mut queue) = (None::<Tenure>, VecDeque::new());
         loop {
             if queue.is_empty() {
-                match timeout(self.idle_close, inbox.messages.recv()).await {
-                    Ok(message) => queue.extend(message),
-                    Err(_) => queue.push_back(Message::Release(oneshot::channel().0)),
+                tokio::select! {
+                    biased;
+                    message = inbox.messages.recv() => queue.extend(message),
+                    Some(()) = deposed(&mut tenure) => self.have_mended(&inbox.namespace),
+                    () = sleep(self.idle_close) => {
+                        queue.push_back(Message::Release(oneshot::channel().0));
+                    }
                 }
             }
             queue.extend(std::iter::from_fn(|| inbox.messages.try_recv().ok()));
@@ -107,6 +111,16 @@ impl Publisher {
                 reply.send(verdict).ok();
             }
         }
+    }
+
+    /// A holder that was deposed may have overwritten `latest` after its successor did.
+    fn have_mended(self: &Arc<Self>, namespace: &NamespaceName) {
+        let (publisher, namespace) = (self.clone(), namespace.clone());
+        self.tasks.spawn(async move {
+            if let Err(error) = publisher.propose(&namespace, Proposal::Mend).await {
+                tracing::warn!(%error, %namespace, "`latest` is left for the next holder to check");
+            }
+        });
     }
 
     /// Leaves a tenure in `kept` only if every step succeeded.
@@ -147,6 +161,12 @@ impl Publisher {
             )),
         }
     }
+}
+
+/// Ends, and takes the tenure away, when control refuses to renew its lease.
+async fn deposed(tenure: &mut Option<Tenure>) -> Option<()> {
+    (&mut tenure.as_mut()?.renewal).await.ok();
+    tenure.take().map(drop)
 }
 
 /// The proposals at the front that go into one generation, less those that nobody waits for.

@@ -38,6 +38,12 @@ impl Tenure {
         &mut self,
         proposals: Vec<Proposal>,
     ) -> ServiceResult<Vec<ServiceResult<Verdict>>> {
+        if proposals.contains(&Proposal::Mend)
+            && let Some(head) = &self.head
+        {
+            self.latest.read_again().await?;
+            self.latest.raise(head).await?;
+        }
         let (press, namespace) = (self.press.clone(), self.fence.namespace.clone());
         let mut edition = Edition::new(&press, &namespace, self.draft());
         for proposal in proposals {
