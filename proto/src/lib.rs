@@ -25,3 +25,8 @@ pub mod control {
 pub mod worker {
     tonic::include_proto!("ysearch.worker");
 }
+
+/// How builders are reached.
+pub mod builder {
+    tonic::include_proto!("ysearch.builder");
+}

@@ -205,6 +205,7 @@ impl Ingest {
         let idempotency_key = options.idempotency_key.clone();
         let batch =
             Batch { idempotency_key, node: self.node, has_caller_versions, memo: memo.clone() };
+        self.press.ensure_claim().await?;
         let stamped = self.press.control.stamp(namespace, batch).await?;
         steps::reached("stamped");
         if stamped.memo != memo {

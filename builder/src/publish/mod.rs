@@ -17,14 +17,15 @@ use std::sync::Arc;
 pub use publisher::Publisher;
 pub use route::Published;
 pub use tenure::Tenure;
+use tokio::sync::OnceCell;
 use ysearch_catalog::Catalog;
 use ysearch_model::{Clock, KeyPage, Limits, NamespaceName};
 use ysearch_proto::storage::SegmentSummary;
 use ysearch_segment::Segment;
-use ysearch_service::{ServiceResult, control::Control};
+use ysearch_service::{ServiceError, ServiceResult, control::Control};
 use ysearch_store::{BlockCache, Bucket};
 
-use crate::heads::Heads;
+use crate::{BucketOwner, claim_bucket, heads::Heads};
 
 /// A key run up to this size travels with its announcement, and with the head's Raft round.
 pub const SMALL_RUN_PAGES: usize = 64;
@@ -38,6 +39,7 @@ pub struct Press {
     pub limits: Limits,
     pub heads: Heads,
     pub cache: BlockCache,
+    has_claim: OnceCell<()>,
 }
 
 impl Press {
@@ -49,7 +51,22 @@ impl Press {
     ) -> Self {
         let heads = Heads::new(control.clone(), bucket.clone());
         let cache = BlockCache::new(bucket.clone(), CACHE_BYTES);
-        Self { control, bucket, clock, limits, heads, cache }
+        Self { control, bucket, clock, limits, heads, cache, has_claim: OnceCell::new() }
+    }
+
+    /// Claims an empty bucket for a control plane that is new.
+    pub async fn ensure_claim(&self) -> ServiceResult<()> {
+        let ensure = async || {
+            let has_claim = self.control.ownership().await?.claim.is_some();
+            if has_claim || claim_bucket(&*self.control, &self.bucket).await? == BucketOwner::Us {
+                return Ok(());
+            }
+            Err(ServiceError::conflict(
+                "another control plane has claimed the bucket, so this one may only read. \
+                 `ysearch cluster recover` takes the bucket over",
+            ))
+        };
+        self.has_claim.get_or_try_init(ensure).await.copied()
     }
 
     pub fn catalog(&self, namespace: &NamespaceName) -> Catalog {

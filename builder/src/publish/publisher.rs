@@ -148,17 +148,14 @@ impl Publisher {
     }
 
     async fn acquire(&self, namespace: &NamespaceName) -> ServiceResult<LeaseOutcome> {
+        self.press.ensure_claim().await?;
         let control = &self.press.control;
         match control.ownership().await?.claim {
             Some(claim) if claim.recovering => Err(ServiceError::unavailable(
                 "the control plane is being recovered from the bucket; if that was interrupted, \
                  run `ysearch cluster recover` again",
             )),
-            Some(_) => control.acquire_lease(namespace, &self.us).await,
-            None => Err(ServiceError::conflict(
-                "this control plane has no claim on the bucket, so it may only read. `ysearch \
-                 cluster recover` takes the bucket over",
-            )),
+            _ => control.acquire_lease(namespace, &self.us).await,
         }
     }
 }

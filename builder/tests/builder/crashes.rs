@@ -15,7 +15,11 @@ use crate::{
 /// Enough for a liveness object, and for locators that need a step of their own.
 pub const LARGE: usize = 12_500;
 
-/// Rewrites the keys of `many(4200, _)`, and is too large for one object.
+pub fn before_large_batch() -> String {
+    many(4200, "old") + &document("spared", "old")
+}
+
+/// Rewrites all but one key of [`before_large_batch`], and is too large for one object.
 pub fn large_batch() -> String {
     let noise = |key: usize| blake3::hash(&key.to_le_bytes()).to_hex();
     (0..LARGE).map(|key| document(&key.to_string(), &format!("new {}", &noise(key)[..20]))).collect()
@@ -24,7 +28,7 @@ pub fn large_batch() -> String {
 async fn lose_power_at(point: Point) {
     let world = World::new().await;
     let node = world.node().await;
-    node.push(&many(4200, "old")).await.unwrap();
+    node.push(&before_large_batch()).await.unwrap();
     let receipt = node.spool(&large_batch()).await;
     let gate = node.stop_at(point);
     let receipts = [receipt];
@@ -40,7 +44,7 @@ async fn lose_power_at(point: Point) {
     let latest = world.latest().await;
     let texts = reading::texts(&world.bucket, &latest).await;
     let rewritten = texts.iter().filter(|text| text.contains("=new")).count();
-    assert_eq!((&*texts[0], rewritten, texts.len()), ("0=last", LARGE - 1, LARGE), "{point:?}");
+    assert_eq!((&*texts[0], rewritten, texts.len()), ("0=last", LARGE - 1, LARGE + 1), "{point:?}");
     assert_eq!(latest.state.segments.len(), 3, "{point:?}");
     world.catalog().verify(&latest).await.unwrap();
 }

@@ -2,13 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use ysearch_catalog::Follower;
 use ysearch_service::{ErrorCode, builder::Builder};
 use ysearch_store::{Bucket, Fault, Method, names};
 
 use crate::{
-    crashes::{LARGE, large_batch},
+    crashes::{LARGE, before_large_batch, large_batch},
     points::{Call, PUBLICATION, Point, around},
     reading,
     world::{World, document, eventually, many, ns},
@@ -32,7 +32,7 @@ async fn pause_at(point: Point, conditional_writes: bool, before: &str, batch: &
         world.latest().await.id
     };
     let meanwhile = async {
-        gate.reached().await;
+        timeout(Duration::from_secs(60), gate.reached()).await.unwrap();
         paused.line.freeze();
         let mut named = vec![look().await];
         successor.put("0", "successor").await;
@@ -75,9 +75,9 @@ async fn a_holder_paused_past_its_lease_at_any_step_loses_no_write_and_misleads_
 async fn nor_does_one_paused_at_its_liveness_object_or_before_its_locators() {
     for conditional_writes in [true, false] {
         for point in [Point::Before(PUBLICATION[1]), Point::Before(Call::SwapRuns)] {
-            let texts = pause_at(point, conditional_writes, &many(4200, "old"), &large_batch()).await;
+            let texts = pause_at(point, conditional_writes, &before_large_batch(), &large_batch()).await;
             let rewritten = texts.iter().filter(|text| text.contains("=new")).count();
-            assert_eq!((&*texts[0], rewritten, texts.len()), ("0=successor", LARGE - 1, LARGE + 1));
+            assert_eq!((&*texts[0], rewritten, texts.len()), ("0=successor", LARGE - 1, LARGE + 2));
         }
     }
 }
@@ -157,9 +157,8 @@ async fn a_control_plane_restored_from_a_backup_stops_and_says_why() {
     let node = world.node().await;
     node.put("a", "x").await;
     node.builder.shutdown().await.unwrap();
-    let backup = world.database.crash();
-    node.put("b", "x").await;
-    node.kill();
+    let (backup, live) = (world.database.crash(), world.database.crash());
+    World::on(world.bucket.clone(), live).await.node().await.put("b", "x").await;
 
     let restored = World::on(world.bucket.clone(), backup).await;
     let before = world.bucket.list(&names::generations(&ns())).await.unwrap();

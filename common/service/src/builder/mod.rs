@@ -3,15 +3,19 @@
 //! After a retryable error the outcome is unknown, and the same call may be made again. A write
 //! that carries the same idempotency key then keeps its first stamp and versions.
 
+mod client;
 mod proposal;
+mod roster;
+mod wire;
 
 use std::{fmt, str::FromStr};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use ysearch_model::{CommitStamp, GenerationNumber, NamespaceName, NodeId, Version};
 
-pub use self::proposal::{Announcement, Life, Loss, NoPeers, Peer, Peers, Proposal, Verdict};
+pub use self::{client::BuilderClient, proposal::{Announcement, Life, Loss, NoPeers, Peer, Peers, Proposal, Verdict}, wire::{GrpcPeers, grpc_service}};
 use crate::{ServiceError, ServiceResult};
 
 #[async_trait]
@@ -42,9 +46,10 @@ pub trait Builder: Send + Sync + 'static {
     async fn drop_namespace(&self, namespace: &NamespaceName) -> ServiceResult<GenerationNumber>;
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Push {
     /// JSON Lines or a JSON array, not checked yet.
+    #[serde(skip)]
     pub documents: Bytes,
     /// How many lines of the caller's file come before this batch, so that errors count as the
     /// file does.
@@ -58,7 +63,7 @@ pub struct Push {
     pub options: WriteOptions,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delete {
     pub keys: Vec<String>,
     /// Without one, the tombstones beat whatever the keys hold now.
@@ -66,7 +71,7 @@ pub struct Delete {
     pub options: WriteOptions,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WriteOptions {
     pub flush: Flush,
     pub idempotency_key: Option<String>,
@@ -76,7 +81,7 @@ pub struct WriteOptions {
 }
 
 /// When a write is answered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Flush {
     /// Seal at once, and answer when it is published.
     #[default]
@@ -87,7 +92,7 @@ pub enum Flush {
     No,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Written {
     pub state: WriteState,
     /// Documents and tombstones that were valid, whether they won or not.
@@ -106,7 +111,7 @@ impl Written {
     pub const MAX_NAMED_KEYS: usize = 100;
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WriteState {
     /// Nothing was written: a dry run, or no valid document for a namespace that does not exist.
     #[default]
@@ -116,7 +121,7 @@ pub enum WriteState {
     Published(GenerationNumber),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refused {
     /// Counted from 1, after [`Push::lines_before`].
     pub line: u64,
@@ -124,7 +129,7 @@ pub struct Refused {
     pub cause: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AppliedSchema {
     pub generation: GenerationNumber,
     /// As it is stored, with its version.
@@ -132,7 +137,7 @@ pub struct AppliedSchema {
 }
 
 /// Says where a batch was spooled. Callers hold it as text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Receipt {
     /// A builder has one spool, which is named after it.
     pub spool: NodeId,
