@@ -22,7 +22,9 @@ pub fn before_large_batch() -> String {
 /// Rewrites all but one key of [`before_large_batch`], and is too large for one object.
 pub fn large_batch() -> String {
     let noise = |key: usize| blake3::hash(&key.to_le_bytes()).to_hex();
-    (0..LARGE).map(|key| document(&key.to_string(), &format!("new {}", &noise(key)[..20]))).collect()
+    (0..LARGE)
+        .map(|key| document(&key.to_string(), &format!("new {}", &noise(key)[..20])))
+        .collect()
 }
 
 async fn lose_power_at(point: Point) {
@@ -73,7 +75,8 @@ async fn a_segment_with_its_marker_is_announced_again_and_one_without_is_rebuilt
         node.spool(&document("a", "x")).await;
         let gate = node.stop_at(point);
         tokio::select! { _ = node.flush(&[]) => panic!(), () = gate.reached() => {} }
-        let (disk, note) = (node.disk.after_kill(), node.disk.read("shop@1.built").unwrap().unwrap());
+        let (disk, note) =
+            (node.disk.after_kill(), node.disk.read("shop@1.built").unwrap().unwrap());
         node.kill();
         world.node_on(disk).await.flush(&[]).await.unwrap();
 

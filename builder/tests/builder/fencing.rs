@@ -17,11 +17,17 @@ use crate::{
 const GENERATION: Call = Call::Bucket(Method::Put, "catalog/gen/");
 
 /// Pauses the holder at a point of publishing `batch`, lets another take over, and resumes it.
-async fn pause_at(point: Point, conditional_writes: bool, before: &str, batch: &str) -> Vec<String> {
+async fn pause_at(
+    point: Point,
+    conditional_writes: bool,
+    before: &str,
+    batch: &str,
+) -> Vec<String> {
     let bucket = Bucket::in_memory().with_conditional_writes(conditional_writes);
     let world = World::on(bucket, Arc::default()).await;
     let (paused, successor) = (world.node().await, world.node().await);
-    let follower = Follower::new(world.bucket.clone(), world.clock.clone(), world.settings.following());
+    let follower =
+        Follower::new(world.bucket.clone(), world.clock.clone(), world.settings.following());
     paused.push(before).await.unwrap();
 
     let gate = paused.stop_at(point);
@@ -75,7 +81,8 @@ async fn a_holder_paused_past_its_lease_at_any_step_loses_no_write_and_misleads_
 async fn nor_does_one_paused_at_its_liveness_object_or_before_its_locators() {
     for conditional_writes in [true, false] {
         for point in [Point::Before(PUBLICATION[1]), Point::Before(Call::SwapRuns)] {
-            let texts = pause_at(point, conditional_writes, &before_large_batch(), &large_batch()).await;
+            let texts =
+                pause_at(point, conditional_writes, &before_large_batch(), &large_batch()).await;
             let rewritten = texts.iter().filter(|text| text.contains("=new")).count();
             assert_eq!((&*texts[0], rewritten, texts.len()), ("0=successor", LARGE - 1, LARGE + 2));
         }
@@ -118,7 +125,11 @@ async fn a_fork_ends_with_the_losers_segments_served_and_the_condition_cleared()
     assert_eq!(world.texts().await, ["a=x", "b=x", "only the loser's=x"]);
     let latest = world.latest().await;
     let listed = world.catalog().list().await.unwrap();
-    assert_eq!(listed.iter().filter(|id| !latest.descends_from(**id)).count(), 1, "none is deleted");
+    assert_eq!(
+        listed.iter().filter(|id| !latest.descends_from(**id)).count(),
+        1,
+        "none is deleted"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -132,7 +143,8 @@ async fn a_step_with_an_unknown_outcome_ends_the_epoch() {
     node.put("b", "x").await;
     assert!(world.latest().await.id.fencing_epoch > before);
     let requests = node.store.take_requests();
-    let puts = requests.iter().filter(|put| put.method == Method::Put && put.object.contains("/gen/"));
+    let puts =
+        requests.iter().filter(|put| put.method == Method::Put && put.object.contains("/gen/"));
     let names: Vec<_> = puts.map(|put| &put.object).collect();
     assert!(names.len() == 2 && names[0] != names[1], "{names:?}");
 }
@@ -146,7 +158,9 @@ async fn other_builders_announce_to_the_holder() {
     other.put("b", "x").await;
     other.builder.drop_namespace(&ns()).await.unwrap();
     assert_eq!(world.latest().await.id.fencing_epoch, epoch);
-    let wrote = |part| move |put: &ysearch_store::Request| put.method == Method::Put && put.object.contains(part);
+    let wrote = |part| {
+        move |put: &ysearch_store::Request| put.method == Method::Put && put.object.contains(part)
+    };
     let requests = other.store.take_requests();
     assert!(requests.iter().any(wrote("segments/")) && !requests.iter().any(wrote("catalog/")));
 }
@@ -166,5 +180,7 @@ async fn a_control_plane_restored_from_a_backup_stops_and_says_why() {
     assert_eq!(error.code, ErrorCode::Conflict);
     assert!(error.message.contains("older than the bucket's"), "{error}");
     assert_eq!(world.bucket.list(&names::generations(&ns())).await.unwrap(), before);
-    assert!(restored.control().status(&ns()).await.unwrap().conditions.contains_key("bucket ahead"));
+    assert!(
+        restored.control().status(&ns()).await.unwrap().conditions.contains_key("bucket ahead")
+    );
 }

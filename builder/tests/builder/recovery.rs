@@ -107,7 +107,8 @@ async fn of_two_recoveries_at_once_at_most_one_holds() {
     store.set_latency(std::time::Duration::from_millis(10));
     let rival = async || World::on(old.bucket.clone(), Arc::default()).await;
     let (left, right) = (rival().await, rival().await);
-    let run = |world: &World| recover(world.control(), world.bucket.behind(&store), world.clock.clone());
+    let run =
+        |world: &World| recover(world.control(), world.bucket.behind(&store), world.clock.clone());
     let (first, second) = tokio::join!(run(&left), run(&right));
     assert!(first.is_err() || second.is_err());
     run(&left).await.unwrap();

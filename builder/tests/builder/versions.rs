@@ -15,7 +15,10 @@ async fn the_later_stamp_wins_whichever_is_published_first() {
     let receipt = slow.spool(&(document("minted", "old") + &versioned("given", "old", 1))).await;
     quick.push(&(document("minted", "new") + &versioned("given", "new", 1))).await.unwrap();
     let flushed = slow.flush(&[receipt]).await.unwrap();
-    assert_eq!((flushed.superseded, flushed.superseded_keys), (2, vec!["minted".into(), "given".into()]));
+    assert_eq!(
+        (flushed.superseded, flushed.superseded_keys),
+        (2, vec!["minted".into(), "given".into()])
+    );
     assert_eq!(world.texts().await, ["given=new", "minted=new"]);
 }
 
@@ -94,7 +97,11 @@ async fn a_tombstone_ranks_like_any_copy() {
     assert_eq!(node.delete("a", Some(4)).await.unwrap().superseded, 1);
     node.push(r#"{"id": "a", "_deleted": true, "_version": 6}"#).await.unwrap();
     assert!(world.texts().await.is_empty());
-    let long = Delete { keys: vec!["a".into()], version: Some(Version::string(&"v".repeat(257))), ..Delete::default() };
+    let long = Delete {
+        keys: vec!["a".into()],
+        version: Some(Version::string(&"v".repeat(257))),
+        ..Delete::default()
+    };
     assert_eq!(node.builder.delete(&ns(), long).await.unwrap_err().code, ErrorCode::LimitExceeded);
 }
 

@@ -158,7 +158,11 @@ impl Node {
         self.push_with(documents, WriteOptions::default()).await
     }
 
-    pub async fn push_with(&self, documents: &str, options: WriteOptions) -> ServiceResult<Written> {
+    pub async fn push_with(
+        &self,
+        documents: &str,
+        options: WriteOptions,
+    ) -> ServiceResult<Written> {
         self.builder.push(&ns(), Push { options, ..push_of(documents) }).await
     }
 
@@ -234,7 +238,11 @@ impl Remote {
 
 #[async_trait]
 impl Peer for Remote {
-    async fn propose(&self, namespace: &NamespaceName, proposal: Proposal) -> ServiceResult<Verdict> {
+    async fn propose(
+        &self,
+        namespace: &NamespaceName,
+        proposal: Proposal,
+    ) -> ServiceResult<Verdict> {
         self.reach().await?.propose(namespace, proposal).await
     }
 

@@ -113,7 +113,11 @@ impl Builder for BuilderClient {
     }
 
     /// Without receipts every builder must answer. With them, one that finds them covered will do.
-    async fn flush(&self, namespace: &NamespaceName, receipts: &[Receipt]) -> ServiceResult<Written> {
+    async fn flush(
+        &self,
+        namespace: &NamespaceName,
+        receipts: &[Receipt],
+    ) -> ServiceResult<Written> {
         let builders = self.roster.in_order(namespace, true).await?;
         let flushed = self.flush_each(namespace, &builders, &[]).await;
         let is_alive = |(_, answer): &(_, &ServiceResult<_>)| answer.is_ok();

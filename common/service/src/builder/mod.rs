@@ -15,7 +15,11 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use ysearch_model::{CommitStamp, GenerationNumber, NamespaceName, NodeId, Version};
 
-pub use self::{client::BuilderClient, proposal::{Announcement, Life, Loss, NoPeers, Peer, Peers, Proposal, Verdict}, wire::{GrpcPeers, grpc_service}};
+pub use self::{
+    client::BuilderClient,
+    proposal::{Announcement, Life, Loss, NoPeers, Peer, Peers, Proposal, Verdict},
+    wire::{GrpcPeers, grpc_service},
+};
 use crate::{ServiceError, ServiceResult};
 
 #[async_trait]

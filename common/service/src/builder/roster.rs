@@ -63,7 +63,11 @@ impl Roster {
 
     /// The holder, then the rest in an order that every coordinator agrees on, and last those
     /// that have just failed. With `spread`, each call starts from another builder.
-    pub async fn in_order(&self, namespace: &NamespaceName, spread: bool) -> ServiceResult<Vec<String>> {
+    pub async fn in_order(
+        &self,
+        namespace: &NamespaceName,
+        spread: bool,
+    ) -> ServiceResult<Vec<String>> {
         let mut all = self.all().await;
         match all.len() {
             0 => return Err(ServiceError::unavailable("no builder is known")),

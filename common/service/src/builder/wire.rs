@@ -74,8 +74,10 @@ impl Stub {
         namespace: &NamespaceName,
         call: &Call,
     ) -> ServiceResult<T> {
-        let documents = if let Call::Push(push) = call { push.documents.clone() } else { Bytes::new() };
-        let request = CallRequest { namespace: namespace.to_string(), call: encode(call), documents };
+        let documents =
+            if let Call::Push(push) = call { push.documents.clone() } else { Bytes::new() };
+        let request =
+            CallRequest { namespace: namespace.to_string(), call: encode(call), documents };
         let answer = self.0.clone().call(request).await?.into_inner().answer;
         decode(&answer).map_err(|_| ServiceError::internal("a builder's answer is malformed"))
     }
@@ -83,7 +85,11 @@ impl Stub {
 
 #[async_trait]
 impl Peer for Stub {
-    async fn propose(&self, namespace: &NamespaceName, proposal: Proposal) -> ServiceResult<Verdict> {
+    async fn propose(
+        &self,
+        namespace: &NamespaceName,
+        proposal: Proposal,
+    ) -> ServiceResult<Verdict> {
         self.call(namespace, &Call::Propose(proposal)).await
     }
 
