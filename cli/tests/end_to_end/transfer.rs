@@ -73,6 +73,26 @@ fn a_copy_changes_a_type_or_names_the_document_that_does_not_fit() {
 }
 
 #[test]
+fn a_copy_converts_values_to_their_new_types() {
+    let server = Server::serve();
+    server.push("n", [json!({"id": 1, "zip": 12345, "at": {"year": "2020"}, "tag": ["a"], "ok": "True", "day": ""})]);
+    let kinds = [
+        ("zip", "keyword"),
+        ("at.year", "number"),
+        ("tag", "keyword"),
+        ("ok", "bool"),
+        ("day", "timestamp"),
+    ];
+    let schema = json!({"fields": kinds.map(|(name, kind)| json!({"name": name, "type": kind}))});
+    server
+        .pipe(&["namespace", "copy", "n", "typed", "--schema", "-"], schema.to_string())
+        .succeeds();
+    let converted =
+        json!({"id": 1, "zip": "12345", "at": {"year": 2020}, "tag": "a", "ok": true, "day": null});
+    assert_eq!(server.json(&["get", "typed", "1"])["fields"], converted);
+}
+
+#[test]
 fn values_that_were_not_stored_are_lost_only_on_request() {
     let server = Server::serve();
     let schema = |stored| json!({"fields": [{"name": "body", "type": "text", "stored": stored}]});

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ysearch_model::{DocumentId, GenerationId, NamespaceName, VersionKind};
+use ysearch_model::{DocumentId, GenerationId, NamespaceName, Schema, VersionKind};
 use ysearch_proto::v1::{CopyRequest, WriteResponse};
 use ysearch_segment::Row;
 use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
@@ -19,21 +19,30 @@ impl Coordinator {
         let mut records = self.records(&request.namespace, None, request.lossy).await?;
         let schema = records.pinned.generation.schema.clone();
         let head = match self.pin(&destination, Wanted::REFRESHED).await {
-            Ok(pin) => Some(pin.pinned.generation.id),
+            Ok(pin) => Some(pin.pinned.generation),
             Err(error) if error.code == ErrorCode::NotFound => None,
             Err(error) => return Err(error),
         };
-        if let Some(json) = request.schema_json.or(head.is_none().then(|| schema.to_json())) {
-            builder.apply_schema(&destination, &json).await?;
-            self.0.parts.follower.nudge(&destination);
-        }
+        let target = match (request.schema_json, &head) {
+            (None, Some(head)) => head.schema.clone(),
+            (given, _) => {
+                let json = given.unwrap_or_else(|| schema.to_json());
+                let applied = builder.apply_schema(&destination, &json).await?;
+                self.0.parts.follower.nudge(&destination);
+                Schema::from_json(&applied.schema_json)?.into()
+            }
+        };
+        let may_differ = target.fields != schema.fields || target.inferred != schema.inferred;
 
         let mut load = Load::new(self, &destination, &schema.key);
         while let Some(mut rows) = records.next_batch().await? {
-            if let Some(head) = head {
-                self.leave_out_copied(&destination, head, &mut rows).await?;
+            if let Some(head) = &head {
+                self.leave_out_copied(&destination, head.id, &mut rows).await?;
             }
-            for row in &rows {
+            for row in &mut rows {
+                if may_differ && !row.stored.is_empty() && target.read(&row.stored).is_err() {
+                    row.stored = target.convert(&row.stored).map_err(ServiceError::internal)?;
+                }
                 load.add(&row.key, |lines| write_record(lines, &schema, row)).await?;
             }
         }

@@ -1,5 +1,6 @@
 //! Documents: JSON objects, read through a schema.
 
+mod conversion;
 mod projection;
 mod reader;
 #[cfg(test)]

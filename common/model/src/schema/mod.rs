@@ -54,8 +54,8 @@ pub enum SchemaError {
     #[error(transparent)]
     Limit(#[from] LimitExceeded),
     #[error(
-        "schema version {version} cannot change in this way: {}. Push the documents to a new \
-         namespace that has the new schema",
+        "schema version {version} cannot change in this way: {}. `ysearch namespace copy \
+         --schema` copies the documents to a namespace that has the new schema",
         differences.join("; ")
     )]
     Incompatible { version: u32, differences: Vec<String> },
