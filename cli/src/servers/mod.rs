@@ -12,6 +12,8 @@ use anyhow::Result;
 pub enum ServerCommand {
     /// Run every role in one process
     Serve(serve::Serve),
+    /// Run a cluster's builder, which takes writes and publishes them
+    Builder(roles::BuilderRole),
     /// Run a cluster's worker, which searches segments
     Worker(process::ServerOptions),
     /// Run a cluster's coordinator, which serves the API
@@ -27,6 +29,7 @@ impl ServerCommand {
     pub fn run(self, json: bool) -> Result<()> {
         match self {
             Self::Serve(command) => process::run(command.run()),
+            Self::Builder(role) => process::run(role.run()),
             Self::Worker(server) => process::run(roles::run_worker(server)),
             Self::Coordinator(role) => process::run(role.run()),
             Self::Node(role) => process::run(role.run()),

@@ -2,12 +2,37 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ysearch_coordinator::Workers;
 use ysearch_model::NamespaceName;
-use ysearch_service::control::{Control, ControlClient};
+use ysearch_service::{
+    builder::{BuilderClient, GrpcPeers, grpc_service},
+    control::{Control, ControlClient},
+};
 
-use super::process::{Process, ServerOptions};
+use super::process::{Process, SPOOL_IS_LEFT, ServerOptions};
+
+#[derive(Debug, clap::Args)]
+pub struct BuilderRole {
+    /// The members of the control plane
+    #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',', required = true)]
+    control: Vec<String>,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+impl BuilderRole {
+    pub async fn run(self) -> Result<()> {
+        let (process, listener) = Process::start(self.server).await?;
+        process.check_advertised()?;
+        let bucket = process.open_bucket()?;
+        let _lock = process.lock_data()?;
+        let control = Arc::new(ControlClient::connect(self.control));
+        let builder = process.builder(bucket, control, Arc::new(GrpcPeers::default())).await?;
+        process.serve("builder", listener, grpc_service(builder.clone())).await;
+        builder.shutdown().await.context(SPOOL_IS_LEFT)
+    }
+}
 
 pub async fn run_worker(server: ServerOptions) -> Result<()> {
     let (process, listener) = Process::start(server).await?;
@@ -22,6 +47,9 @@ pub struct CoordinatorRole {
     /// The workers that answer reads. A DNS name stands for all its addresses
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',', required = true)]
     workers: Vec<String>,
+    /// The builders that take writes; without them it only reads
+    #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
+    builders: Vec<String>,
     /// The members of the control plane, for strong reads, routing and `cluster` commands
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
     control: Vec<String>,
@@ -37,8 +65,12 @@ impl CoordinatorRole {
             true => None,
             false => Some(Arc::new(ControlClient::connect(self.control))),
         };
+        let builder = match self.builders.is_empty() {
+            true => None,
+            false => Some(Arc::new(BuilderClient::new(self.builders, control.clone())) as _),
+        };
         let workers = Some(Workers::connect(self.workers)?);
-        let routes = process.coordinator(bucket, workers, None, control)?.routes();
+        let routes = process.coordinator(bucket, workers, builder, control)?.routes();
         process.serve("coordinator", listener, routes).await;
         Ok(())
     }
