@@ -11,7 +11,8 @@ use tonic::{
 };
 use ysearch_model::{Entropy, SystemEntropy};
 use ysearch_proto::v1::{
-    ingest_client::IngestClient, namespaces_client::NamespacesClient, search_client::SearchClient,
+    admin_client::AdminClient, ingest_client::IngestClient, namespaces_client::NamespacesClient,
+    search_client::SearchClient,
 };
 use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
 
@@ -77,6 +78,10 @@ impl Client {
 
     pub fn search(&self) -> SearchClient<Channel> {
         SearchClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn admin(&self) -> AdminClient<Channel> {
+        AdminClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }
 
     pub fn namespaces(&self) -> NamespacesClient<Channel> {

@@ -1,6 +1,7 @@
 //! The front door: the public API, over gRPC and HTTP. It reads through workers and writes through
 //! builders, and keeps nothing. It depends on `common/` and `proto/`, and on no other role.
 
+mod admin;
 mod http;
 mod ingest;
 mod namespaces;
@@ -24,7 +25,8 @@ use tower::util::MapResponseLayer;
 use ysearch_catalog::{Archive, Follower};
 use ysearch_model::{Clock, Entropy, Limits, NamespaceName};
 use ysearch_proto::v1::{
-    ingest_server::IngestServer, namespaces_server::NamespacesServer, search_server::SearchServer,
+    admin_server::AdminServer, ingest_server::IngestServer, namespaces_server::NamespacesServer,
+    search_server::SearchServer,
 };
 use ysearch_service::{
     ServiceError, ServiceResult, Settings, builder::Builder, control::Control,
@@ -32,6 +34,7 @@ use ysearch_service::{
 };
 use ysearch_store::Bucket;
 
+pub use admin::Recover;
 pub use workers::Workers;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -65,6 +68,7 @@ struct Shared {
     admission: AdmissionLayer,
     /// The one generation that a `node` serves.
     fixed: OnceLock<Pinned>,
+    recover: OnceLock<Recover>,
 }
 
 impl Coordinator {
@@ -76,6 +80,7 @@ impl Coordinator {
             admission: AdmissionLayer::new(&settings.search),
             settings: settings.clone(),
             fixed: OnceLock::new(),
+            recover: OnceLock::new(),
             parts,
         });
         let upkept = Arc::downgrade(&shared);
@@ -99,9 +104,16 @@ impl Coordinator {
             .add_service(
                 naming.named_layer(IngestServer::new(self.clone()).max_decoding_message_size(most)),
             )
+            .add_service(AdminServer::new(self.clone()))
             .add_service(SearchServer::new(self.clone()).max_decoding_message_size(most))
             .add_service(NamespacesServer::new(self.clone()).max_decoding_message_size(most))
             .into_axum_router()
+    }
+
+    /// The part of the API that a control member answers.
+    pub fn admin_routes(&self) -> Routes {
+        let http = http::admin::routes().with_state(self.clone());
+        Routes::from(http).add_service(AdminServer::new(self.clone()))
     }
 }
 

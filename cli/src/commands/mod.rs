@@ -1,6 +1,7 @@
 //! The commands that talk to a server.
 
 mod catalog;
+mod cluster;
 mod export;
 mod namespace;
 mod push;
@@ -42,6 +43,11 @@ pub enum ClientCommand {
     /// Inspect a namespace's history and stored objects
     #[command(subcommand)]
     Catalog(catalog::CatalogCommand),
+    /// Inspect, change or recover the control plane
+    #[command(subcommand)]
+    Cluster(cluster::ClusterCommand),
+    /// Show which copy of a key wins, and whether it is served yet
+    Locate(cluster::Locate),
 }
 
 impl ClientCommand {
@@ -57,6 +63,8 @@ impl ClientCommand {
             Self::Analyze(command) => command.run(client).await,
             Self::Namespace(command) => command.run(client).await,
             Self::Catalog(command) => command.run(client).await,
+            Self::Cluster(command) => command.run(client).await,
+            Self::Locate(command) => command.run(client).await,
         }?;
         Ok(ExitCode::SUCCESS)
     }

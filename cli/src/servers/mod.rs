@@ -1,6 +1,7 @@
 //! The commands that run roles.
 
 mod config;
+mod control;
 mod first_run;
 mod process;
 mod roles;
@@ -12,6 +13,8 @@ use anyhow::Result;
 pub enum ServerCommand {
     /// Run every role in one process
     Serve(serve::Serve),
+    /// Run one member of the control plane
+    Control(control::ControlRole),
     /// Run a cluster's builder, which takes writes and publishes them
     Builder(roles::BuilderRole),
     /// Run a cluster's worker, which searches segments
@@ -29,6 +32,7 @@ impl ServerCommand {
     pub fn run(self, json: bool) -> Result<()> {
         match self {
             Self::Serve(command) => process::run(command.run()),
+            Self::Control(command) => process::run(command.run()),
             Self::Builder(role) => process::run(role.run()),
             Self::Worker(server) => process::run(roles::run_worker(server)),
             Self::Coordinator(role) => process::run(role.run()),

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use ysearch_builder::{BucketOwner, LocalBuilder, claim_bucket, recover};
-use ysearch_control::{Member, SledDatabase, Tuning};
+use ysearch_control::{Member, SledDatabase};
 use ysearch_service::{builder::NoPeers, control::Control};
 use ysearch_store::Bucket;
 
@@ -92,7 +92,7 @@ async fn open_control(process: &Process, may_recover: bool) -> Result<Member> {
     let open = async || -> Result<Member> {
         let database = Arc::new(SledDatabase::open(&folder)?);
         let (clock, entropy) = (process.clock.clone(), process.entropy.clone());
-        Ok(Member::alone(database, clock, entropy, Tuning::default()).await?)
+        Ok(Member::alone(database, clock, entropy, process.settings.control.clone()).await?)
     };
     match open().await {
         Err(error) if may_recover && is_damage(&error) => {

@@ -30,7 +30,7 @@ pub use self::{
 use crate::ServiceResult;
 
 #[async_trait]
-pub trait Control: Send + Sync + 'static {
+pub trait Control: ControlAdmin {
     /// This control plane's identity, and the bucket claim that it holds.
     async fn ownership(&self) -> ServiceResult<Ownership>;
 

@@ -26,11 +26,12 @@ pub(super) async fn run(shared: Arc<Shared>) {
         if is_sweeping {
             tokio::task::yield_now().await;
         } else {
-            drop(tokio::time::timeout(LINGER, shared.work.notified()).await);
+            drop(tokio::time::timeout(LINGER, urgent_work(&shared)).await);
         }
         let Round { values, mut waiters, garbage } = take_round(&mut shared.queue.lock());
-        is_sweeping = garbage.is_some();
-        let outcome = if values.is_empty() && !is_sweeping {
+        // While there are writes the sweep rides with them, since a sync of its own would delay one.
+        is_sweeping = garbage.is_some() && waiters.is_empty();
+        let outcome = if values.is_empty() && garbage.is_none() {
             Ok(Garbage::Left)
         } else {
             let committing = shared.clone();
@@ -40,6 +41,13 @@ pub(super) async fn run(shared: Arc<Shared>) {
         for waiter in waiters {
             waiter(failure.clone().map_or(Ok(()), |failure| Err(io::Error::other(failure))));
         }
+    }
+}
+
+async fn urgent_work(shared: &Shared) {
+    let is_urgent = |queue: &Queue| queue.closing || !queue.waiters.is_empty();
+    while !is_urgent(&shared.queue.lock()) {
+        shared.work.notified().await;
     }
 }
 

@@ -1,6 +1,7 @@
 //! The HTTP API. Each handler makes a gRPC request, calls the gRPC implementation, and gives its
 //! reply as JSON.
 
+pub mod admin;
 mod extract;
 mod requests;
 mod transfer;
@@ -43,6 +44,7 @@ const REPLY_BYTES: usize = 2048;
 
 pub fn routes() -> Router<Coordinator> {
     transfer::routes()
+        .merge(admin::routes())
         .route("/v1/namespaces", get(list))
         .route(&under(""), get(describe).delete(drop_namespace))
         .route(&under("/schema"), get(get_schema).put(apply_schema))

@@ -12,7 +12,6 @@ use std::{
 use async_trait::async_trait;
 use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
-use tonic::transport::Endpoint;
 use ysearch_proto::control::control_client;
 
 use super::{
@@ -25,16 +24,13 @@ use crate::{ServiceError, ServiceResult};
 /// Well above the largest request, append or snapshot chunk.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const KEEPALIVE: Duration = Duration::from_secs(5);
 
 pub struct GrpcNetwork;
 
 #[async_trait]
 impl Network for GrpcNetwork {
     async fn connect(&self, address: &str, lane: Lane, requests: Frames) -> ServiceResult<Frames> {
-        let endpoint = Endpoint::from_shared(format!("http://{address}"))
-            .map_err(|_| ServiceError::invalid(format!("{address:?} is not HOST:PORT")))?;
-        let channel = endpoint.http2_keep_alive_interval(KEEPALIVE).connect_lazy();
+        let channel = crate::connect(address)?;
         let mut client =
             control_client::ControlClient::new(channel).max_decoding_message_size(MAX_FRAME_BYTES);
         let replies = match lane {
@@ -91,7 +87,8 @@ impl Transport for Remote {
 
 impl ControlClient {
     /// A client of the members at these `HOST:PORT` addresses. It connects when it is first used.
-    pub fn connect(addresses: impl IntoIterator<Item = String>) -> Self {
-        Self::new(Arc::new(Remote::new(Arc::new(GrpcNetwork))), addresses)
+    pub fn connect(addresses: Vec<String>) -> ServiceResult<Self> {
+        addresses.iter().try_for_each(|address| crate::connect(address).map(drop))?;
+        Ok(Self::new(Arc::new(Remote::new(Arc::new(GrpcNetwork))), addresses))
     }
 }
