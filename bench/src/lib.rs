@@ -4,5 +4,6 @@
 #![expect(clippy::disallowed_methods, reason = "a benchmark reads the real clock")]
 
 pub mod corpus;
+pub mod processes;
 pub mod table;
 pub mod timing;

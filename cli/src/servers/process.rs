@@ -24,7 +24,7 @@ use ysearch_service::{
 use ysearch_store::{BlockCache, Bucket, FolderDisk, StoreOptions};
 use ysearch_worker::LocalWorker;
 
-use super::config::SettingsOptions;
+use super::{config::SettingsOptions, control::recovery};
 use crate::output;
 
 pub const SPOOL_IS_LEFT: &str = "the spool stays on disk until the next start";
@@ -149,6 +149,8 @@ impl Process {
             None => Workers::local(self.worker(&bucket, follower.clone())),
         };
         let (clock, entropy) = (self.clock.clone(), self.entropy.clone());
+        let recover =
+            control.clone().map(|control| recovery(control, bucket.clone(), clock.clone()));
         let parts = ysearch_coordinator::Parts {
             bucket,
             follower,
@@ -158,7 +160,11 @@ impl Process {
             clock,
             entropy,
         };
-        Ok(Coordinator::start(parts, &self.settings))
+        let coordinator = Coordinator::start(parts, &self.settings);
+        if let Some(recover) = recover {
+            coordinator.recover_with(recover);
+        }
+        Ok(coordinator)
     }
 
     /// Others would dial their own machine at `0.0.0.0`.

@@ -27,7 +27,7 @@ impl BuilderRole {
         process.check_advertised()?;
         let bucket = process.open_bucket()?;
         let _lock = process.lock_data()?;
-        let control = Arc::new(ControlClient::connect(self.control));
+        let control = Arc::new(ControlClient::connect(self.control)?);
         let builder = process.builder(bucket, control, Arc::new(GrpcPeers::default())).await?;
         process.serve("builder", listener, grpc_service(builder.clone())).await;
         builder.shutdown().await.context(SPOOL_IS_LEFT)
@@ -63,7 +63,7 @@ impl CoordinatorRole {
         let bucket = process.open_bucket()?;
         let control: Option<Arc<dyn Control>> = match self.control.is_empty() {
             true => None,
-            false => Some(Arc::new(ControlClient::connect(self.control))),
+            false => Some(Arc::new(ControlClient::connect(self.control)?)),
         };
         let builder = match self.builders.is_empty() {
             true => None,

@@ -8,12 +8,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use axum::Router;
+use futures::{FutureExt, TryFutureExt};
+use tokio_util::sync::CancellationToken;
 use ysearch_builder::{BucketOwner, LocalBuilder, claim_bucket, recover};
 use ysearch_control::{Member, SledDatabase};
-use ysearch_service::{builder::NoPeers, control::Control};
+use ysearch_service::{Listener, builder::NoPeers, control::Control};
 use ysearch_store::Bucket;
 
 use super::{
+    control::recovery,
     first_run,
     process::{Process, SPOOL_IS_LEFT, ServerOptions, is_inside},
 };
@@ -35,45 +39,68 @@ impl Serve {
         let default_store = self.server.data.join("bucket");
         let default_store = default_store.to_str().context("the path of --data must be UTF-8")?;
         let store = self.server.store.get_or_insert_with(|| default_store.to_owned()).clone();
-        let (process, listener) = Process::start(self.server).await?;
+        let (process, mut listener) = Process::start(self.server).await?;
         let _lock = process.lock_data()?;
         let bucket = process.open_bucket()?;
         let owns_folder = is_inside(&store, &process.data);
 
         let member = open_control(&process, owns_folder).await?;
         let control: Arc<dyn Control> = Arc::new(member.client());
-        let builder = match take_bucket(&process, &control, &bucket, owns_folder).await? {
-            BucketOwner::Us => {
-                let builder =
-                    process.builder(bucket.clone(), control.clone(), Arc::new(NoPeers)).await?;
-                publish_spool(&builder).await;
-                Some(builder)
+        let mut load = self.load;
+        if take_bucket(&process, &control, &bucket, owns_folder).await? == BucketOwner::Another {
+            output::note(
+                "another control plane has claimed the bucket, so this server only reads; \
+                 `cluster recover` takes the bucket over",
+            );
+            let (routes, recovered) = read_only(&process, &control, &bucket)?;
+            let served = serve(&process, listener, routes, load.take(), &recovered).await;
+            if process.stop.is_cancelled() {
+                member.shutdown().await;
+                return served;
             }
-            BucketOwner::Another => {
-                output::note(
-                    "another control plane has claimed the bucket, so this server only reads",
-                );
-                None
-            }
-        };
-        let control = builder.is_some().then_some(control);
-        let writer = builder.clone().map(|builder| builder as _);
-        let routes = process.coordinator(bucket, None, writer, control)?.routes();
-
-        let greeting = async {
-            let greeting = first_run::greet(&process, self.load);
-            let greeted = process.stop.run_until_cancelled(greeting).await.unwrap_or(Ok(()));
-            greeted.inspect_err(|_| process.stop.cancel())
-        };
-        let serving = listener.serve(routes, process.stop.clone().cancelled_owned());
-        let ((), greeted) = tokio::join!(serving, greeting);
-        let drained = match builder {
-            Some(builder) => builder.shutdown().await,
-            None => Ok(()),
-        };
+            // The address was allowed when it was first bound.
+            listener = Listener::bind(&process.address, true, &process.settings).await?;
+        }
+        let builder = process.builder(bucket.clone(), control.clone(), Arc::new(NoPeers)).await?;
+        publish_spool(&builder).await;
+        let coordinator =
+            process.coordinator(bucket, None, Some(builder.clone()), Some(control))?;
+        let served = serve(&process, listener, coordinator.routes(), load, &process.stop).await;
+        let drained = builder.shutdown().await;
         member.shutdown().await;
-        greeted.and(drained.context(SPOOL_IS_LEFT))
+        served.and(drained.context(SPOOL_IS_LEFT))
     }
+}
+
+async fn serve(
+    process: &Process,
+    listener: Listener,
+    routes: Router,
+    load: Option<PathBuf>,
+    until: &CancellationToken,
+) -> Result<()> {
+    let greeting = async {
+        let greeted = until.run_until_cancelled(first_run::greet(process, load)).await;
+        greeted.unwrap_or(Ok(())).inspect_err(|_| process.stop.cancel())
+    };
+    tokio::join!(listener.serve(routes, until.cancelled()), greeting).1
+}
+
+/// The API without writes, and a token that ends with the process or with a recovery.
+fn read_only(
+    process: &Process,
+    control: &Arc<dyn Control>,
+    bucket: &Bucket,
+) -> Result<(Router, CancellationToken)> {
+    let coordinator = process.coordinator(bucket.clone(), None, None, None)?;
+    let recover = recovery(control.clone(), bucket.clone(), process.clock.clone());
+    let over = process.stop.child_token();
+    let recovered = over.clone();
+    coordinator.recover_with(Arc::new(move || {
+        let recovered = recovered.clone();
+        recover().inspect_ok(move |_| recovered.cancel()).boxed()
+    }));
+    Ok((coordinator.routes(), over))
 }
 
 /// So that the first search after a crash sees every acknowledged write. A namespace that is stuck
