@@ -6,7 +6,7 @@ use quick_cache::sync::Cache;
 use ysearch_catalog::{Catalog, CatalogError, Generation, State};
 use ysearch_model::NamespaceName;
 use ysearch_service::{
-    ServiceResult,
+    ServiceError, ServiceResult,
     builder::Life,
     control::{Control, Head},
 };
@@ -78,4 +78,8 @@ pub fn head_of(generation: &Generation) -> Head {
 /// The life that a state is in or, after a drop, the one that would come next.
 pub fn life_of(state: &State) -> Life {
     Life { after: state.drop_stamp }
+}
+
+pub fn dropped(namespace: &NamespaceName) -> ServiceError {
+    ServiceError::conflict(format!("namespace {namespace} was dropped after this write began"))
 }

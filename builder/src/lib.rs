@@ -2,6 +2,7 @@
 //!
 //! - `ingest`: a batch is validated, stamped and spooled; a seal is built, uploaded and announced.
 //! - `publish`: the lease holder turns proposals into generations.
+//! - `maintain`: merges, garbage collection, snapshots, and the schedules that run them.
 //! - `claims`, `recovery`: which control plane owns the bucket, and rebuilding one from it.
 
 mod actors;
@@ -9,11 +10,14 @@ mod claims;
 mod heads;
 mod ingest;
 mod local;
+mod maintain;
 mod publish;
 mod recovery;
+mod reserve;
 mod steps;
 mod upload;
 
 pub use claims::{BucketOwner, claim_bucket};
 pub use local::{LocalBuilder, Parts};
+pub use maintain::Schedule;
 pub use recovery::{Recovery, recover};

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::sync::mpsc::unbounded_channel;
 use tokio_util::sync::DropGuard;
-use ysearch_catalog::CatalogError;
 use ysearch_model::{Clock, Entropy, GenerationNumber, NamespaceName, NodeId, SchemaDraft};
 use ysearch_service::{
     ServiceResult, Settings,
     builder::{
-        AppliedSchema, Builder, Delete, Peer, Peers, Proposal, Push, Receipt, Verdict, Written,
+        AppliedSchema, Builder, Collected, Compacted, Compaction, Delete, Peer, Peers, Proposal,
+        Push, Receipt, Verdict, Written,
     },
-    control::{Control, Head, Holder},
+    control::{Control, Holder},
 };
 use ysearch_store::{Bucket, Disk};
 
@@ -19,6 +20,7 @@ use crate::{
     actors::{Tasks, disk_error},
     heads::life_of,
     ingest::{Ingest, node_id},
+    maintain::{Maintainer, Schedule},
     publish::{Press, Publisher},
     upload::ScratchFiles,
 };
@@ -45,6 +47,7 @@ pub struct LocalBuilder {
     node: NodeId,
     ingest: Arc<Ingest>,
     publisher: Arc<Publisher>,
+    maintainer: Arc<Maintainer>,
     _running: DropGuard,
 }
 
@@ -56,9 +59,12 @@ impl LocalBuilder {
         let Parts { control, bucket, clock, peers, address, settings, .. } = parts.clone();
         let press = Arc::new(Press::new(control, bucket, clock, settings.limits));
         let (tasks, us) = (Tasks::default(), Holder { node, address });
-        let publisher = Publisher::new(press, peers, us, settings.ingest.idle_close, tasks.clone());
+        let ((published, publications), idle_close) =
+            (unbounded_channel(), settings.ingest.idle_close);
+        let publisher = Publisher::new(press, peers, us, idle_close, tasks.clone(), published);
+        let maintainer = Maintainer::start(&parts, publisher.clone(), publications, &tasks);
         let ingest = Ingest::new(parts, node, publisher.clone(), tasks.clone());
-        let builder = Self { node, ingest, publisher, _running: tasks.0.drop_guard() };
+        let builder = Self { node, ingest, publisher, maintainer, _running: tasks.0.drop_guard() };
         builder.ingest.resume()?;
         Ok(builder)
     }
@@ -74,14 +80,17 @@ impl LocalBuilder {
 
     /// Publishes the spool and frees the leases. What it cannot publish waits for the next start.
     pub async fn shutdown(&self) -> ServiceResult<()> {
+        self.maintainer.stop();
         let flushed = self.flush_all().await;
         self.publisher.release_all().await;
         flushed
     }
 
-    async fn publish(&self, namespace: &NamespaceName, proposal: Proposal) -> ServiceResult<Head> {
-        let published = self.publisher.propose(namespace, proposal).await?;
-        Ok(published.ok_or_else(|| CatalogError::NotFound(namespace.clone()))?.head)
+    /// Starts to look after every namespace in the background: mending, compaction and, if
+    /// sweeping is on, garbage collection. Folding needs no such call.
+    pub fn maintain(&self, schedule: Schedule) {
+        let ingest = self.ingest.clone();
+        self.maintainer.schedule(schedule, move || ingest.idle_mark());
     }
 }
 
@@ -115,13 +124,52 @@ impl Builder for LocalBuilder {
             .apply(current.as_ref().map(|head| &*head.schema), limits)?;
 
         let proposal = Proposal::ApplySchema { schema_json: schema_json.to_owned() };
-        let head = heads.at_least(namespace, self.publish(namespace, proposal).await?).await?;
+        let head =
+            heads.at_least(namespace, self.publisher.publish(namespace, proposal).await?).await?;
         Ok(AppliedSchema { generation: head.id.number, schema_json: head.schema.to_json() })
     }
 
     async fn drop_namespace(&self, namespace: &NamespaceName) -> ServiceResult<GenerationNumber> {
         let head = self.publisher.press.heads.existing(namespace).await?;
-        Ok(self.publish(namespace, Proposal::Drop(life_of(&head.state))).await?.id.number)
+        let proposal = Proposal::Drop(life_of(&head.state));
+        Ok(self.publisher.publish(namespace, proposal).await?.id.number)
+    }
+
+    async fn compact(
+        &self,
+        namespace: &NamespaceName,
+        how: Compaction,
+    ) -> ServiceResult<Compacted> {
+        self.maintainer.compact_now(namespace, how).await
+    }
+
+    async fn collect(&self, namespace: &NamespaceName) -> ServiceResult<Collected> {
+        Ok(self.maintainer.collect(namespace, 0).await?.collected)
+    }
+
+    async fn snapshot(
+        &self,
+        namespace: &NamespaceName,
+        name: &str,
+        at: Option<GenerationNumber>,
+    ) -> ServiceResult<GenerationNumber> {
+        self.maintainer.snapshot(namespace, name, at).await
+    }
+
+    async fn remove_snapshot(
+        &self,
+        namespace: &NamespaceName,
+        name: &str,
+    ) -> ServiceResult<GenerationNumber> {
+        self.maintainer.remove_snapshot(namespace, name).await
+    }
+
+    async fn restore(
+        &self,
+        namespace: &NamespaceName,
+        at: &str,
+    ) -> ServiceResult<GenerationNumber> {
+        self.maintainer.restore(namespace, at).await
     }
 }
 

@@ -14,7 +14,10 @@ mod spool_file;
 mod validation;
 mod writes;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 pub use spool_file::node_id;
 use tokio::sync::Semaphore;
@@ -27,6 +30,7 @@ use crate::{
     Parts,
     actors::{Actors, Tasks},
     publish::{Press, Publisher},
+    reserve::Reserve,
 };
 
 pub struct Ingest {
@@ -43,12 +47,19 @@ pub struct Ingest {
     /// Held from reading a large seal to the end of its build, which bounds memory.
     builds: Semaphore,
     ledger: Ledger,
+    reserve: Reserve,
+    syncs: AtomicU64,
+    /// Seals that are open or queued.
+    unsettled: AtomicU64,
 }
 
 impl Ingest {
     pub fn new(parts: Parts, node: NodeId, publisher: Arc<Publisher>, tasks: Tasks) -> Arc<Self> {
         Arc::new(Self {
             node,
+            reserve: Reserve::new(&parts),
+            syncs: AtomicU64::new(0),
+            unsettled: AtomicU64::new(0),
             builds: Semaphore::new(parts.settings.ingest.parallel_builds),
             settings: parts.settings,
             press: publisher.press.clone(),
@@ -61,5 +72,10 @@ impl Ingest {
             spools: Actors::default(),
             ledger: Ledger::default(),
         })
+    }
+
+    /// A count that any write changes, or none while anything is unpublished.
+    pub fn idle_mark(&self) -> Option<u64> {
+        (self.unsettled.load(Ordering::SeqCst) == 0).then(|| self.syncs.load(Ordering::SeqCst))
     }
 }

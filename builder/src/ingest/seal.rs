@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     actors::{blocking, disk_error, stopped},
-    publish::{Published, SMALL_RUN_PAGES},
+    publish::{Published, Refused, SMALL_RUN_PAGES},
     steps,
     upload::{ScratchFiles, segment_error},
 };
@@ -61,6 +61,14 @@ pub struct Synced {
     pub records: u64,
 }
 
+enum Stage {
+    /// An earlier process left it, and may have got as far as the marker.
+    Found,
+    Sealed,
+    Uploaded(Uploaded),
+    Done(Fate),
+}
+
 struct Uploaded {
     announcement: Announcement,
     tallies: Tallies,
@@ -69,56 +77,60 @@ struct Uploaded {
 impl Seal {
     /// Tries until it succeeds, since the batches were acknowledged.
     pub async fn settle(mut self) -> Fate {
-        let (mut uploaded, mut pause) = (None, FIRST_PAUSE);
-        for failures in 1.. {
-            let was_uploaded = uploaded.is_some();
-            let error = match self.attempt(&mut uploaded).await {
-                Ok(fate) => return fate,
+        let mut stage = if self.synced.is_some() { Stage::Sealed } else { Stage::Found };
+        let (mut failures, mut pause) = (0, FIRST_PAUSE);
+        loop {
+            let error = match self.advance(&mut stage).await {
+                Ok(Some(fate)) => return fate,
+                Ok(None) => continue,
                 Err(error) => error,
             };
             tracing::warn!(%error, file = self.name.spool(), "a seal is not published yet");
+            failures += 1;
             // An announcement has done its own retrying.
-            let was_announced = was_uploaded || uploaded.is_some();
+            let was_announced = matches!(stage, Stage::Uploaded(_));
             if failures >= QUIET_FAILURES || was_announced || !error.is_retryable() {
                 self.trouble.send_replace(Some(error));
             }
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
-        unreachable!("the pauses between so many attempts would take centuries")
     }
 
-    async fn attempt(&mut self, uploaded: &mut Option<Uploaded>) -> ServiceResult<Fate> {
-        if uploaded.is_none() && self.synced.is_none() {
-            *uploaded = self.find_uploaded().await?;
-        }
-        if uploaded.is_none() {
-            *uploaded = self.build_and_upload().await?;
-        }
-        if let Some(previous) = &mut self.previous {
+    /// Takes one step, and after the last gives the fate.
+    async fn advance(&mut self, stage: &mut Stage) -> ServiceResult<Option<Fate>> {
+        if let (Stage::Uploaded(_) | Stage::Done(_), Some(previous)) = (&*stage, &mut self.previous)
+        {
             previous.wait_for(Option::is_some).await.map_err(stopped)?;
         }
-        let fate = match uploaded {
-            Some(uploaded) => self.announce(uploaded).await?,
-            None => Fate::Empty,
+        *stage = match &*stage {
+            Stage::Found => self.find_uploaded().await?.map_or(Stage::Sealed, Stage::Uploaded),
+            Stage::Sealed => {
+                self.build_and_upload().await?.map_or(Stage::Done(Fate::Empty), Stage::Uploaded)
+            }
+            Stage::Uploaded(uploaded) => self.announce(uploaded).await?,
+            Stage::Done(fate) => {
+                steps::reached("announced");
+                let (disk, name) = (self.ingest.disk.clone(), self.name.clone());
+                let remove = move || disk.remove(&name.spool()).and(disk.remove(&name.note()));
+                blocking(move || remove().map_err(disk_error)).await?;
+                return Ok(Some(*fate));
+            }
         };
-        steps::reached("announced");
-        let (disk, name) = (self.ingest.disk.clone(), self.name.clone());
-        let remove = move || disk.remove(&name.spool()).and(disk.remove(&name.note()));
-        blocking(move || remove().map_err(disk_error)).await?;
-        Ok(fate)
+        Ok(None)
     }
 
-    async fn announce(&self, uploaded: &Uploaded) -> ServiceResult<Fate> {
+    async fn announce(&self, uploaded: &Uploaded) -> ServiceResult<Stage> {
         let Self { ingest, name: SealName { namespace, seal }, .. } = self;
         let proposal = Proposal::Add(uploaded.announcement.clone());
-        let Some(Published { head, losses }) =
-            ingest.publisher.propose(namespace, proposal).await?
-        else {
-            return Ok(Fate::Dropped);
-        };
-        ingest.ledger.record(namespace, *seal, self.tally(uploaded, losses).await?);
-        Ok(Fate::Published(head.id.number))
+        Ok(match ingest.publisher.propose(namespace, proposal).await? {
+            Ok(Published { head, losses }) => {
+                ingest.ledger.record(namespace, *seal, self.tally(uploaded, losses).await?);
+                Stage::Done(Fate::Published(head.id.number))
+            }
+            Err(Refused::Dropped) => Stage::Done(Fate::Dropped),
+            Err(Refused::Stale) => Stage::Sealed,
+        })
     }
 
     async fn tally(&self, uploaded: &Uploaded, losses: Vec<Loss>) -> ServiceResult<Tallies> {
@@ -137,10 +149,9 @@ impl Seal {
     async fn build_and_upload(&self) -> ServiceResult<Option<Uploaded>> {
         let Self { ingest, name, .. } = self;
         steps::reached("sealed");
-        let note = name.note();
-        let seal = name.seal;
+        let (note, seal, namespace) = (name.note(), name.seal, name.namespace.clone());
         let built = self.read(move |ingest, contents| {
-            let id = SegmentId::mint(ingest.press.clock.wall_ms(), &*ingest.entropy);
+            let id = ingest.press.mint_segment_id(&namespace, &*ingest.entropy);
             let mut scratch = ScratchFiles::new(ingest.scratch.clone(), id);
             let (schema, records) = (&contents.basis.schema, &contents.records);
             let built = ysearch_segment::build(id, schema, records, &mut scratch);

@@ -1,7 +1,11 @@
 //! A task for each namespace that has unpublished writes. It syncs batches, many to a sync, and
 //! decides when to seal.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use tokio::{
     sync::{oneshot, watch},
@@ -176,6 +180,7 @@ impl Spool {
             }
             while self.sealed.pop_front_if(|sealed| sealed.fate.borrow().is_some()).is_some() {
                 self.trouble.send_replace(None);
+                self.ingest.unsettled.fetch_sub(1, Ordering::SeqCst);
             }
             if self.is_full() {
                 self.refuse_overdue();
@@ -202,6 +207,7 @@ impl Spool {
             Message::Resume(seals) => {
                 for seal in seals {
                     self.last_seal = seal;
+                    self.ingest.unsettled.fetch_add(1, Ordering::SeqCst);
                     self.queue(seal, None, false, watch::Sender::new(None));
                 }
             }
@@ -282,9 +288,15 @@ impl Spool {
             let mark = head.map_or(0, |head| head.state.spool_mark(self.ingest.node));
             (self.last_seal, self.knows_mark) = (self.last_seal.max(mark), true);
         }
+        let queued = self.sealed.iter().map(|sealed| sealed.bytes);
+        let bytes = batches.iter().map(|batch| batch.records.len());
+        let open = self.open.as_ref().map(|open| open.synced.bytes);
+        self.ingest.reserve.check_write(queued.chain(bytes).chain(open).sum())?;
+        self.ingest.syncs.fetch_add(1, Ordering::SeqCst);
         let first = self.open.is_none().then(|| basis.clone());
         let open = self.open.get_or_insert_with(|| {
             self.last_seal += 1;
+            self.ingest.unsettled.fetch_add(1, Ordering::SeqCst);
             let due = Instant::now() + self.ingest.settings.ingest.seal_age;
             let (synced, fate) = (Synced::default(), watch::Sender::new(None));
             Open { seal: self.last_seal, basis, synced, due, is_wanted: false, fate }

@@ -19,7 +19,11 @@ use super::{
     spool_file::{Basis, Records, StampedBatch},
     validation::{Validated, validate},
 };
-use crate::{actors::blocking, heads::life_of, steps};
+use crate::{
+    actors::blocking,
+    heads::{dropped, life_of},
+    steps,
+};
 
 /// Validating less than this takes less time than handing it to another thread.
 const INLINE_BYTES: usize = 16 << 10;
@@ -133,7 +137,7 @@ impl Ingest {
     ) -> ServiceResult<GenerationNumber> {
         let latest = ysearch_catalog::LatestWriter::open(self.press.catalog(namespace)).await?;
         if latest.named() < Some(head.id) {
-            self.publisher.propose(namespace, Proposal::Mend).await?;
+            self.publisher.publish(namespace, Proposal::Mend).await?;
         }
         Ok(head.id.number)
     }
@@ -222,8 +226,7 @@ impl Ingest {
 
     async fn mint(&self, namespace: &NamespaceName, schema: &Schema) -> ServiceResult<Head> {
         let proposal = Proposal::InferSchema { schema_json: schema.to_json() };
-        let published = self.publisher.propose(namespace, proposal).await?;
-        let head = published.ok_or_else(|| dropped(namespace))?.head;
+        let head = self.publisher.publish(namespace, proposal).await?;
         self.press.heads.at_least(namespace, head).await.map(Some)
     }
 
@@ -243,8 +246,7 @@ impl Ingest {
         });
         tokio::try_join!(self.drain(namespace), try_join_all(others))?;
         // The last holder may have died before its locators were in.
-        let mended = self.publisher.propose(namespace, Proposal::Mend).await?;
-        let mended = mended.ok_or_else(|| dropped(namespace))?.head.id;
+        let mended = self.publisher.publish(namespace, Proposal::Mend).await?.id;
         let keys: std::collections::BTreeMap<_, _> =
             keys.iter().map(|key| (DocumentId::of_key(key), key)).collect();
         let ids: Vec<_> = keys.keys().copied().collect();
@@ -306,8 +308,4 @@ fn check_after_drop(
         Some(head) if stamped.stamp <= head.state.drop_stamp => Err(dropped(namespace)),
         _ => Ok(()),
     }
-}
-
-fn dropped(namespace: &NamespaceName) -> ServiceError {
-    ServiceError::conflict(format!("namespace {namespace} was dropped after this write began"))
 }

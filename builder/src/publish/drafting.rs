@@ -1,13 +1,13 @@
 //! What each proposal changes in the next generation.
 
 use prost::Message;
-use ysearch_catalog::{Addition, Change, Draft, Refusal};
+use ysearch_catalog::{Addition, Change, Draft, Floor, Refusal};
 use ysearch_model::{KeyPage, NamespaceName, Schema, SchemaDraft, SegmentId};
 use ysearch_proto::storage::SegmentSummary;
 use ysearch_service::{
     ServiceError, ServiceResult,
     builder::{Announcement, Life, Loss, Proposal},
-    control::{Batch, KeyRun, RunSwap},
+    control::{Batch, Fence, KeyRun, RunSwap},
 };
 
 use super::{
@@ -18,19 +18,21 @@ use crate::heads::life_of;
 
 /// A generation in the making, with what it means for the locators.
 pub struct Edition<'a> {
-    press: &'a Press,
-    namespace: &'a NamespaceName,
+    pub(super) press: &'a Press,
+    pub(super) fence: &'a Fence,
+    pub(super) namespace: &'a NamespaceName,
     pub draft: Draft,
     /// One for each proposal taken.
     pub outcomes: Vec<ServiceResult<Outcome>>,
     announced: Vec<Announced>,
     has_locators: bool,
-    swap: RunSwap,
+    pub(super) swap: RunSwap,
 }
 
 pub enum Outcome {
     Taken(Vec<Loss>),
     Dropped,
+    Stale,
 }
 
 struct Announced {
@@ -53,10 +55,19 @@ pub fn can_share(proposal: &Proposal) -> bool {
 }
 
 impl<'a> Edition<'a> {
-    pub fn new(press: &'a Press, namespace: &'a NamespaceName, draft: Draft) -> Self {
+    pub fn new(press: &'a Press, fence: &'a Fence, draft: Draft) -> Self {
         let has_locators = !draft.state().segments.is_empty();
         let (outcomes, announced, swap) = Default::default();
-        Self { press, namespace, draft, outcomes, announced, has_locators, swap }
+        Self {
+            press,
+            fence,
+            namespace: &fence.namespace,
+            draft,
+            outcomes,
+            announced,
+            has_locators,
+            swap,
+        }
     }
 
     /// A proposal that fails leaves the draft as it was.
@@ -66,6 +77,13 @@ impl<'a> Edition<'a> {
             Proposal::InferSchema { schema_json } => self.infer_schema(&schema_json),
             Proposal::ApplySchema { schema_json } => self.apply_schema(&schema_json),
             Proposal::Mend => Ok(Outcome::Taken(Vec::new())),
+            Proposal::Replace(replacement) => self.replace(replacement).await,
+            Proposal::Snapshot { name, generation } => self.snapshot(name, generation).await,
+            Proposal::RemoveSnapshot(name) => self.remove_snapshot(name),
+            Proposal::Restore { generation, token } => self.restore(generation, token).await,
+            Proposal::Floor { segment, generation, reclaimable_bytes } => self
+                .apply(Change::Floor { floor: Floor { segment, generation }, reclaimable_bytes }),
+            Proposal::Checkpoint => self.apply(Change::Checkpoint),
             Proposal::Drop(life) => self.drop_namespace(life).await,
         };
         self.outcomes.push(outcome);
@@ -100,6 +118,15 @@ impl<'a> Edition<'a> {
         Ok(std::mem::take(&mut self.swap))
     }
 
+    pub(super) fn apply(&mut self, change: Change) -> ServiceResult<Outcome> {
+        match self.draft.apply(change) {
+            Ok(()) => Ok(Outcome::Taken(Vec::new())),
+            Err(Refusal::Dropped) => Ok(Outcome::Dropped),
+            Err(Refusal::BelowFloor | Refusal::InputGone) => Ok(Outcome::Stale),
+            Err(refusal) => Err(inconsistent(refusal)),
+        }
+    }
+
     async fn add(&mut self, announcement: Announcement) -> ServiceResult<Outcome> {
         let Announcement { spool, seal, life, has_caller_versions, summary, key_run } =
             announcement;
@@ -110,6 +137,9 @@ impl<'a> Edition<'a> {
         let summary = SegmentSummary::decode(&summary[..]).map_err(ServiceError::invalid)?;
         let segment = SegmentId::from_bytes(&summary.id)?;
         let is_repeat = state.covers(spool, seal);
+        if !is_repeat && segment < state.floor.segment {
+            return Ok(Outcome::Stale);
+        }
         let pages = match key_run {
             Some(pages) => pages,
             // The segment of a repeat may be collected by now.

@@ -3,11 +3,14 @@
 //! - `publisher`: a task for each namespace, which takes the lease and batches proposals.
 //! - `tenure`: one fencing epoch, from the takeover through each four-step publication.
 //! - `drafting`, `ranking`: what a proposal changes, and which copies of a key die of it.
+//! - `replacing`, `restoring`: the same for merges, and for snapshots and restores.
 //! - `route`: getting a proposal to whoever holds the lease.
 
 mod drafting;
 mod publisher;
 mod ranking;
+mod replacing;
+mod restoring;
 mod route;
 mod takeover;
 mod tenure;
@@ -15,20 +18,24 @@ mod tenure;
 use std::sync::Arc;
 
 pub use publisher::Publisher;
-pub use route::Published;
+pub use route::{Published, Refused};
 pub use tenure::Tenure;
 use tokio::sync::OnceCell;
 use ysearch_catalog::Catalog;
-use ysearch_model::{Clock, KeyPage, Limits, NamespaceName};
+use ysearch_model::{Clock, Entropy, KeyPage, Limits, NamespaceName, SegmentId};
 use ysearch_proto::storage::SegmentSummary;
 use ysearch_segment::Segment;
-use ysearch_service::{ServiceError, ServiceResult, control::Control};
+use ysearch_service::{
+    ServiceError, ServiceResult,
+    control::{Control, Fence, KeyRun},
+};
 use ysearch_store::{BlockCache, Bucket};
 
 use crate::{BucketOwner, claim_bucket, heads::Heads};
 
 /// A key run up to this size travels with its announcement, and with the head's Raft round.
 pub const SMALL_RUN_PAGES: usize = 64;
+const STRETCH_PAGES: usize = 1024;
 const CACHE_BYTES: u64 = 16 << 20;
 
 /// What publishing works with, in every namespace.
@@ -71,6 +78,26 @@ impl Press {
 
     pub fn catalog(&self, namespace: &NamespaceName) -> Catalog {
         Catalog::new(self.bucket.clone(), namespace.clone())
+    }
+
+    /// An ID that the floor, as last seen, lets in even if this clock is behind.
+    pub fn mint_segment_id(&self, namespace: &NamespaceName, entropy: &dyn Entropy) -> SegmentId {
+        let floor = self.heads.known(namespace).map(|head| head.state.floor.segment.wall_ms() + 1);
+        SegmentId::mint(self.clock.wall_ms().max(floor.unwrap_or(0)), entropy)
+    }
+
+    /// Sends a segment's key run to control, a stretch at a time.
+    async fn stage_run(&self, fence: &Fence, summary: &SegmentSummary) -> ServiceResult<()> {
+        let segment = Segment::open(&self.cache, &fence.namespace, summary).await?;
+        for start in (0..).step_by(STRETCH_PAGES) {
+            let pages = segment.key_pages(&self.cache, start..start + STRETCH_PAGES).await?;
+            if pages.is_empty() {
+                break;
+            }
+            let piece = KeyRun { segment: segment.id(), pages };
+            self.control.stage_run(fence, piece).await.map_err(tenure::deposed)?;
+        }
+        Ok(())
     }
 
     pub async fn key_run(

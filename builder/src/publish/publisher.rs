@@ -2,12 +2,17 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use tokio::{sync::oneshot, time::sleep};
+use prost::Message as _;
+use tokio::{
+    sync::{mpsc::UnboundedSender, oneshot},
+    time::sleep,
+};
 use ysearch_model::NamespaceName;
+use ysearch_proto::storage::SegmentSummary;
 use ysearch_service::{
     ServiceError, ServiceResult,
-    builder::{Peers, Proposal, Verdict},
-    control::{Holder, LeaseOutcome},
+    builder::{Peers, Proposal, Replacement, Verdict},
+    control::{Fence, Holder, LeaseOutcome},
 };
 
 use super::{Press, Tenure, drafting::can_share, takeover::possible_losers};
@@ -23,6 +28,8 @@ pub struct Publisher {
     idle_close: Duration,
     tasks: Tasks,
     actors: Actors<Message>,
+    /// Hears of each publication, for folding.
+    published: UnboundedSender<NamespaceName>,
 }
 
 enum Message {
@@ -39,12 +46,42 @@ impl Publisher {
         us: Holder,
         idle_close: Duration,
         tasks: Tasks,
+        published: UnboundedSender<NamespaceName>,
     ) -> Arc<Self> {
-        Arc::new(Self { press, peers, us, idle_close, tasks, actors: Actors::default() })
+        Arc::new(Self { press, peers, us, idle_close, tasks, actors: Actors::default(), published })
     }
 
     /// One attempt, in this process.
     pub async fn propose_here(
+        self: &Arc<Self>,
+        namespace: &NamespaceName,
+        mut proposal: Proposal,
+    ) -> ServiceResult<Verdict> {
+        // A large merge's run goes to control here, outside the queue, so that no write waits.
+        if let Proposal::Replace(Replacement {
+            output: Some(output),
+            key_run: None,
+            staged_in,
+            ..
+        }) = &mut proposal
+        {
+            if let held @ Verdict::AskHolder(_) = self.enqueue(namespace, Proposal::Mend).await? {
+                return Ok(held);
+            }
+            let status = self.press.control.status(namespace).await?;
+            if status.holder.as_ref() == Some(&self.us) {
+                let fence =
+                    Fence { namespace: namespace.clone(), fencing_epoch: status.fencing_epoch };
+                let summary = SegmentSummary::decode(&output[..]).map_err(ServiceError::invalid)?;
+                // If this fails, the publication tries for itself.
+                let staged = self.press.stage_run(&fence, &summary).await;
+                *staged_in = staged.is_ok().then_some(fence.fencing_epoch);
+            }
+        }
+        self.enqueue(namespace, proposal).await
+    }
+
+    async fn enqueue(
         self: &Arc<Self>,
         namespace: &NamespaceName,
         proposal: Proposal,
@@ -101,7 +138,7 @@ impl Publisher {
                 continue;
             }
             let count = proposals.len();
-            let verdicts = self.publish(&inbox.namespace, &mut tenure, proposals).await;
+            let verdicts = self.publish_batch(&inbox.namespace, &mut tenure, proposals).await;
             let verdicts = verdicts.unwrap_or_else(|error| {
                 tracing::warn!(%error, namespace = %inbox.namespace, "a publication failed");
                 metrics::counter!("ysearch_publications_failed_total").increment(1);
@@ -124,7 +161,7 @@ impl Publisher {
     }
 
     /// Leaves a tenure in `kept` only if every step succeeded.
-    async fn publish(
+    async fn publish_batch(
         &self,
         namespace: &NamespaceName,
         kept: &mut Option<Tenure>,
@@ -144,6 +181,7 @@ impl Publisher {
         };
         let verdicts = tenure.publish(proposals).await?;
         *kept = Some(tenure);
+        self.published.send(namespace.clone()).ok();
         Ok(verdicts)
     }
 

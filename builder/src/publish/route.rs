@@ -11,6 +11,7 @@ use ysearch_service::{
 };
 
 use super::Publisher;
+use crate::heads::dropped;
 
 /// Long enough for a lease to expire and a control leader to be replaced.
 const PATIENCE: Duration = Duration::from_secs(6);
@@ -24,13 +25,34 @@ pub struct Published {
     pub losses: Vec<Loss>,
 }
 
+pub enum Refused {
+    /// The namespace was dropped after the work began.
+    Dropped,
+    /// The work must be done again, from the head that is now known.
+    Stale,
+}
+
 impl Publisher {
-    /// Gives none if the namespace was dropped after the work began.
+    /// For a proposal whose caller has no work to do again.
+    pub async fn publish(
+        self: &Arc<Self>,
+        namespace: &NamespaceName,
+        proposal: Proposal,
+    ) -> ServiceResult<Head> {
+        match self.propose(namespace, proposal).await? {
+            Ok(published) => Ok(published.head),
+            Err(Refused::Dropped) => Err(dropped(namespace)),
+            Err(Refused::Stale) => {
+                Err(ServiceError::not_found("garbage collection has passed that generation"))
+            }
+        }
+    }
+
     pub async fn propose(
         self: &Arc<Self>,
         namespace: &NamespaceName,
         proposal: Proposal,
-    ) -> ServiceResult<Option<Published>> {
+    ) -> ServiceResult<Result<Published, Refused>> {
         let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
         loop {
             let mut verdict = self.propose_here(namespace, proposal.clone()).await;
@@ -39,9 +61,13 @@ impl Publisher {
             }
             let error = match verdict {
                 Ok(Verdict::Published { head, losses }) => {
-                    return Ok(Some(Published { head, losses }));
+                    return Ok(Ok(Published { head, losses }));
                 }
-                Ok(Verdict::Dropped) => return Ok(None),
+                Ok(Verdict::Dropped) => return Ok(Err(Refused::Dropped)),
+                Ok(Verdict::Stale(head)) => {
+                    self.press.heads.at_least(namespace, head).await?;
+                    return Ok(Err(Refused::Stale));
+                }
                 Ok(Verdict::AskHolder(_)) => ServiceError::unavailable("the lease keeps moving"),
                 Err(error) => error,
             };

@@ -11,7 +11,7 @@ use ysearch_model::{FencingEpoch, GenerationId};
 use ysearch_service::{
     ErrorCode, ServiceError, ServiceResult,
     builder::{Announcement, Proposal},
-    control::{Control, Fence, KeyRun, Lease, RunSwap},
+    control::{Control, Fence, Lease, RunSwap},
 };
 use ysearch_store::StoreError;
 
@@ -88,9 +88,7 @@ impl Tenure {
         let mut stale = BTreeSet::from_iter(press.control.active_runs(&fence.namespace).await?);
         let mut swap = RunSwap::default();
         for segment in head.state.segments.iter().filter(|segment| !stale.remove(&segment.id)) {
-            let pages = press.key_run(&fence.namespace, &segment.summary).await?;
-            let run = KeyRun { segment: segment.id, pages };
-            press.control.stage_run(fence, run).await.map_err(deposed)?;
+            press.stage_run(fence, &segment.summary).await?;
             swap.add_staged.push(segment.id);
         }
         swap.remove.extend(stale);
@@ -104,6 +102,7 @@ impl Tenure {
         let mut additions: Vec<_> = (orphans.into_iter())
             .filter_map(|change| if let Change::Add(added) = change { Some(added) } else { None })
             .filter(|added| !state.covers(added.spool, added.seal))
+            .filter(|added| added.segment >= state.floor.segment)
             .filter(|added| state.incarnation == Some(added.incarnation))
             .filter(|added| added.summary.highest_stamp > state.drop_stamp.0)
             .collect();

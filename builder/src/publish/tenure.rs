@@ -44,8 +44,8 @@ impl Tenure {
             self.latest.read_again().await?;
             self.latest.raise(head).await?;
         }
-        let (press, namespace) = (self.press.clone(), self.fence.namespace.clone());
-        let mut edition = Edition::new(&press, &namespace, self.draft());
+        let (press, fence) = (self.press.clone(), self.fence.clone());
+        let mut edition = Edition::new(&press, &fence, self.draft());
         for proposal in proposals {
             edition.take(proposal).await;
         }
@@ -57,6 +57,7 @@ impl Tenure {
         let head = self.head.as_deref().map(head_of);
         let verdict = |outcome| match (outcome, head) {
             (Outcome::Taken(losses), Some(head)) => Verdict::Published { head, losses },
+            (Outcome::Stale, Some(head)) => Verdict::Stale(head),
             _ => Verdict::Dropped,
         };
         Ok(outcomes.into_iter().map(|outcome| outcome.map(verdict)).collect())

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::TryFutureExt;
 use quick_cache::{Weighter, sync::Cache};
 use ysearch_model::{Clock, GenerationId, GenerationNumber, NamespaceName};
 use ysearch_store::Bucket;
@@ -16,13 +17,14 @@ pub struct Archive {
     bucket: Bucket,
     clock: Arc<dyn Clock>,
     retention: Duration,
-    loaded: Cache<(NamespaceName, GenerationId), Superseded, BySegments>,
+    /// The flag says that it was loaded as a snapshot.
+    loaded: Cache<(NamespaceName, GenerationId, bool), Superseded, BySegments>,
 }
 
 #[derive(Clone)]
 struct Superseded {
     generation: Arc<Generation>,
-    at_ms: u64,
+    at_ms: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -52,23 +54,37 @@ impl Archive {
             return Ok(head.clone());
         }
         let gone = |cause| CatalogError::Gone { namespace: namespace.clone(), number, cause };
-        let id = head.ancestor(number).ok_or_else(|| gone("it was never published"))?;
-        let child = head.ancestor(number.next()).ok_or_else(|| gone("it was never published"))?;
-        if head.state.incarnation.is_none_or(|created| number < created.0) {
+        let expired = || gone("it was superseded over catalog.retention ago");
+        if number > head.id.number || number.0 == 0 {
+            return Err(gone("it was never published"));
+        }
+        if number < head.state.last_incarnation.0 {
             return Err(gone("the namespace was dropped since"));
         }
+        let catalog = Catalog::new(self.bucket.clone(), namespace.clone());
+        if let Some(link) = head.state.snapshots.values().find(|link| link.id.number == number) {
+            // Its child, which says when it was superseded, may be collected by now.
+            let load = catalog.load(link.id, Some(link.digest));
+            let load = load.map_ok(|found| Superseded { generation: Arc::new(found), at_ms: None });
+            let key = (namespace.clone(), link.id, true);
+            return Ok(self.loaded.get_or_insert_async(&key, load).await?.generation);
+        }
+        let kept = |number| head.ancestor(number).filter(|_| head.state.keeps(number));
+        let (id, child) = kept(number).zip(kept(number.next())).ok_or_else(expired)?;
         let load = async {
-            let catalog = Catalog::new(self.bucket.clone(), namespace.clone());
             let loaded = futures::try_join!(catalog.load(id, None), catalog.entry(child));
             loaded.map(|(generation, child)| Superseded {
                 generation: Arc::new(generation),
-                at_ms: child.created_ms,
+                at_ms: Some(child.created_ms),
             })
         };
-        let found = self.loaded.get_or_insert_async(&(namespace.clone(), id), load).await?;
-        if Duration::from_millis(self.clock.wall_ms().saturating_sub(found.at_ms)) > self.retention
-        {
-            return Err(gone("it was superseded over catalog.retention ago"));
+        let found = self.loaded.get_or_insert_async(&(namespace.clone(), id, false), load).await?;
+        let age = |at_ms| Duration::from_millis(self.clock.wall_ms().saturating_sub(at_ms));
+        if found.at_ms.is_some_and(|at_ms| age(at_ms) > self.retention) {
+            return Err(expired());
+        }
+        if found.generation.state.is_dropped() {
+            return Err(gone("the namespace was dropped at the time"));
         }
         Ok(found.generation)
     }

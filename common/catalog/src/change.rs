@@ -3,12 +3,16 @@
 use std::{fmt, sync::Arc};
 
 use roaring::RoaringBitmap;
-use ysearch_model::{CommitStamp, GenerationId, NodeId, SegmentId};
+use ysearch_model::{CommitStamp, GenerationId, GenerationNumber, NodeId, SegmentId};
 use ysearch_proto::storage::SegmentSummary;
 
 use crate::{
-    ActiveSegment, Incarnation, Liveness, SchemaLink, State, StatisticsEpoch, StoredBitmap,
+    ActiveSegment, Floor, Incarnation, Link, Liveness, SchemaLink, State, StatisticsEpoch,
+    StoredBitmap,
 };
+
+/// A lease lasts 30 s or more by default, so these span more than the default retention.
+pub(crate) const MAX_TURNS: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -32,6 +36,29 @@ pub enum Change {
     Recover {
         claim: u64,
     },
+    /// A merge. There is no output if nothing in the inputs was live.
+    Replace {
+        inputs: Vec<SegmentId>,
+        output: Option<(SegmentId, SegmentSummary)>,
+    },
+    Snapshot {
+        name: String,
+        generation: Link,
+    },
+    RemoveSnapshot(String),
+    /// Goes back to the segments of an earlier generation, with their liveness as it was.
+    Restore {
+        from: GenerationNumber,
+        token: u64,
+        segments: Vec<Arc<ActiveSegment>>,
+    },
+    /// It never goes down.
+    Floor {
+        floor: Floor,
+        reclaimable_bytes: u64,
+    },
+    /// Starts a new chain, so that the head stops needing the generations before it.
+    Checkpoint,
 }
 
 /// A segment that a builder made from one seal of its spool.
@@ -53,6 +80,10 @@ pub enum Refusal {
     Covered,
     #[error("the namespace was dropped after this write began")]
     Dropped,
+    #[error("garbage collection has passed it")]
+    BelowFloor,
+    #[error("another merge or a restore has taken one of its inputs")]
+    InputGone,
     #[error("{0}")]
     Inconsistent(&'static str),
 }
@@ -74,18 +105,43 @@ impl State {
                     return Err(Refusal::Inconsistent("a schema's version must rise"));
                 }
                 self.schema = *schema;
-                self.incarnation.get_or_insert(Incarnation(id.number));
+                if self.is_dropped() {
+                    self.last_incarnation = Incarnation(id.number);
+                    self.incarnation = Some(self.last_incarnation);
+                    self.snapshots.clear();
+                }
             }
             Change::Drop(stamp) => {
                 self.incarnation = None;
-                self.segments.clear();
-                self.statistics_epoch = StatisticsEpoch(id.number);
+                self.set_segments(Vec::new(), id);
                 self.drop_stamp = self.drop_stamp.max(*stamp);
                 self.highest_stamp = self.highest_stamp.max(*stamp);
             }
-            Change::Recover { .. } => {}
+            Change::Replace { inputs, output } => self.replace(inputs, output.as_ref(), id)?,
+            Change::Snapshot { name, generation } => {
+                self.check_kept(generation.id.number)?;
+                self.snapshots.insert(name.clone(), *generation);
+            }
+            Change::RemoveSnapshot(name) => drop(self.snapshots.remove(name)),
+            Change::Restore { from, token, segments } => {
+                self.check_kept(*from)?;
+                let returning =
+                    segments.iter().filter(|segment| self.segment(segment.id).is_none());
+                let returning = returning.map(|segment| segment.summary.bytes);
+                self.reclaimable_bytes =
+                    returning.fold(self.reclaimable_bytes, u64::saturating_sub);
+                self.set_segments(segments.clone(), id);
+                (self.incarnation, self.last_restore) = (Some(self.last_incarnation), *token);
+            }
+            Change::Floor { floor, reclaimable_bytes } => {
+                self.floor.segment = self.floor.segment.max(floor.segment);
+                self.floor.generation = self.floor.generation.max(floor.generation.min(id.number));
+                self.reclaimable_bytes = *reclaimable_bytes;
+            }
+            Change::Recover { .. } | Change::Checkpoint => {}
         }
         if self.turns.last().is_none_or(|turn| turn.fencing_epoch != id.fencing_epoch) {
+            self.turns.drain(..self.turns.len().saturating_sub(MAX_TURNS - 1));
             self.turns.push(id);
         }
         Ok(())
@@ -99,19 +155,68 @@ impl State {
         if self.incarnation != Some(addition.incarnation) {
             return Err(Refusal::Dropped);
         }
-        if summary.schema_version > self.schema.version {
-            return Err(Refusal::Inconsistent("a segment's schema was never minted"));
-        }
-        let Err(position) = self.position(segment) else {
-            return Err(Refusal::Inconsistent("a segment is added twice"));
-        };
-        let (summary, liveness) = (summary.clone(), Liveness::default());
+        let (position, active) = self.admit(segment, summary)?;
         self.highest_stamp = self.highest_stamp.max(CommitStamp(summary.highest_stamp));
-        self.segments.insert(position, Arc::new(ActiveSegment { id: segment, summary, liveness }));
+        self.segments.insert(position, active);
         self.statistics_epoch = StatisticsEpoch(id.number);
         self.spool_marks.insert(spool, seal);
         self.has_caller_versions |= addition.has_caller_versions;
         Ok(())
+    }
+
+    fn replace(
+        &mut self,
+        inputs: &[SegmentId],
+        output: Option<&(SegmentId, SegmentSummary)>,
+        id: GenerationId,
+    ) -> Result<(), Refusal> {
+        if inputs.iter().any(|input| self.segment(*input).is_none()) {
+            return Err(Refusal::InputGone);
+        }
+        let mut segments = self.segments.clone();
+        if let Some((segment, summary)) = output {
+            let (position, active) = self.admit(*segment, summary)?;
+            segments.insert(position, active);
+        }
+        segments.retain(|segment| !inputs.contains(&segment.id));
+        self.set_segments(segments, id);
+        Ok(())
+    }
+
+    /// A new segment, and its place.
+    fn admit(
+        &self,
+        id: SegmentId,
+        summary: &SegmentSummary,
+    ) -> Result<(usize, Arc<ActiveSegment>), Refusal> {
+        if id < self.floor.segment {
+            return Err(Refusal::BelowFloor);
+        }
+        if summary.schema_version > self.schema.version {
+            return Err(Refusal::Inconsistent("a segment's schema was never minted"));
+        }
+        if summary.documents > summary.records {
+            return Err(Refusal::Inconsistent("a segment has more documents than records"));
+        }
+        let position =
+            self.position(id).err().ok_or(Refusal::Inconsistent("a segment is added twice"))?;
+        let (summary, liveness) = (summary.clone(), Liveness::default());
+        Ok((position, Arc::new(ActiveSegment { id, summary, liveness })))
+    }
+
+    fn set_segments(&mut self, segments: Vec<Arc<ActiveSegment>>, id: GenerationId) {
+        let before = std::mem::replace(&mut self.segments, segments);
+        let left = before.iter().filter(|segment| self.segment(segment.id).is_none());
+        let left = left.fold(0, |sum: u64, segment| sum.saturating_add(segment.summary.bytes));
+        self.reclaimable_bytes = self.reclaimable_bytes.saturating_add(left);
+        self.statistics_epoch = StatisticsEpoch(id.number);
+    }
+
+    fn check_kept(&self, number: GenerationNumber) -> Result<(), Refusal> {
+        if number < self.last_incarnation.0 {
+            return Err(Refusal::Dropped);
+        }
+        self.keeps(number).then_some(()).ok_or(Refusal::BelowFloor)
     }
 
     fn segment_mut(&mut self, id: SegmentId) -> Result<&mut ActiveSegment, Refusal> {
@@ -139,6 +244,22 @@ impl fmt::Display for Change {
             Self::Schema(schema) => write!(formatter, "schema version {}", schema.version),
             Self::Drop(_) => formatter.write_str("drop"),
             Self::Recover { claim } => write!(formatter, "recover under claim {claim}"),
+            Self::Replace { inputs, output: Some((segment, summary)) } => {
+                let (inputs, documents) = (inputs.len(), summary.documents);
+                write!(formatter, "merge {inputs} into {segment} (documents: {documents})")
+            }
+            Self::Replace { inputs, .. } => {
+                write!(formatter, "remove {} dead segments", inputs.len())
+            }
+            Self::Snapshot { name, generation } => {
+                write!(formatter, "snapshot {name} of generation {}", generation.id.number)
+            }
+            Self::RemoveSnapshot(name) => write!(formatter, "remove snapshot {name}"),
+            Self::Restore { from, .. } => write!(formatter, "restore generation {from}"),
+            Self::Floor { floor, .. } => {
+                write!(formatter, "floor at generation {}", floor.generation)
+            }
+            Self::Checkpoint => formatter.write_str("checkpoint"),
         }
     }
 }

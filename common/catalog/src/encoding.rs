@@ -13,7 +13,7 @@ use ysearch_model::{
 use ysearch_proto::storage::{self as proto, change::Kind};
 
 use crate::{
-    ActiveSegment, Addition, Change, Incarnation, Link, Liveness, SchemaLink, State,
+    ActiveSegment, Addition, Change, Floor, Incarnation, Link, Liveness, SchemaLink, State,
     StatisticsEpoch, StoredBitmap, StoredSince,
 };
 
@@ -84,6 +84,36 @@ fn read_summary(
     let summary = Message::decode(&summary.encode_to_vec()[..]);
     let summary: proto::SegmentSummary = summary.map_err(|_| Malformed("segment summary"))?;
     Ok((SegmentId::from_bytes(&summary.id)?, summary))
+}
+
+fn read_segments(segments: Vec<proto::ActiveSegment>) -> Decoded<Vec<Arc<ActiveSegment>>> {
+    let segments: Vec<ActiveSegment> = read_all(segments)?;
+    if !segments.is_sorted_by(|left, right| left.id < right.id) {
+        return Err(Malformed("order of segments"));
+    }
+    Ok(segments.into_iter().map(Arc::new).collect())
+}
+
+fn snapshot(name: &str, generation: &Link) -> proto::Snapshot {
+    proto::Snapshot { name: name.to_owned(), generation: Some(generation.into()) }
+}
+
+fn read_snapshot(snapshot: proto::Snapshot) -> Decoded<(String, Link)> {
+    Ok((snapshot.name, snapshot.generation.unwrap_or_default().try_into()?))
+}
+
+fn read_floor(floor: Option<proto::Floor>) -> Decoded<Floor> {
+    let Some(proto::Floor { segment, generation }) = floor else { return Ok(Floor::default()) };
+    Ok(Floor {
+        segment: SegmentId::from_bytes(&segment)?,
+        generation: GenerationNumber(generation),
+    })
+}
+
+impl From<Floor> for proto::Floor {
+    fn from(floor: Floor) -> Self {
+        Self { segment: floor.segment.to_bytes(), generation: floor.generation.0 }
+    }
 }
 
 impl From<&Link> for proto::Link {
@@ -173,6 +203,11 @@ impl From<&State> for proto::State {
             incarnation: state.incarnation.unwrap_or_default().0.0,
             drop_stamp: state.drop_stamp.0,
             turns: state.turns.iter().copied().map(id).collect(),
+            last_incarnation: state.last_incarnation.0.0,
+            snapshots: state.snapshots.iter().map(|(name, link)| snapshot(name, link)).collect(),
+            floor: (state.floor != Floor::default()).then(|| state.floor.into()),
+            reclaimable_bytes: state.reclaimable_bytes,
+            last_restore: state.last_restore,
         }
     }
 }
@@ -181,22 +216,23 @@ impl TryFrom<proto::State> for State {
     type Error = Malformed;
 
     fn try_from(state: proto::State) -> Decoded<Self> {
-        let segments: Vec<ActiveSegment> = read_all(state.segments)?;
-        if !segments.is_sorted_by(|left, right| left.id < right.id) {
-            return Err(Malformed("order of segments"));
-        }
         let marks = state.spool_marks.iter();
         let incarnation = Incarnation(GenerationNumber(state.incarnation));
         Ok(Self {
             schema: state.schema.unwrap_or_default().try_into()?,
             statistics_epoch: StatisticsEpoch(GenerationNumber(state.statistics_epoch)),
-            segments: segments.into_iter().map(Arc::new).collect(),
+            segments: read_segments(state.segments)?,
             spool_marks: marks.map(|mark| (NodeId(mark.spool), mark.seal)).collect(),
             highest_stamp: CommitStamp(state.highest_stamp),
             has_caller_versions: state.has_caller_versions,
             incarnation: (state.incarnation > 0).then_some(incarnation),
             drop_stamp: CommitStamp(state.drop_stamp),
             turns: state.turns.into_iter().map(Some).map(read_id).collect::<Decoded<_>>()?,
+            last_incarnation: Incarnation(GenerationNumber(state.last_incarnation)),
+            snapshots: state.snapshots.into_iter().map(read_snapshot).collect::<Decoded<_>>()?,
+            floor: read_floor(state.floor)?,
+            reclaimable_bytes: state.reclaimable_bytes,
+            last_restore: state.last_restore,
         })
     }
 }
@@ -247,6 +283,22 @@ impl From<&Change> for proto::Change {
             Change::Schema(schema) => Kind::Schema((*schema).into()),
             Change::Drop(stamp) => Kind::Drop(stamp.0),
             Change::Recover { claim } => Kind::Recover(*claim),
+            Change::Replace { inputs, output } => Kind::Replace(proto::change::Replace {
+                inputs: inputs.iter().map(|input| input.to_bytes()).collect(),
+                output: output.as_ref().map(|(_, summary)| summary.clone()),
+            }),
+            Change::Snapshot { name, generation } => Kind::Snapshot(snapshot(name, generation)),
+            Change::RemoveSnapshot(name) => Kind::RemoveSnapshot(name.clone()),
+            Change::Restore { from, token, segments } => Kind::Restore(proto::change::Restore {
+                from: from.0,
+                token: *token,
+                segments: segments.iter().map(|segment| (&**segment).into()).collect(),
+            }),
+            Change::Floor { floor, reclaimable_bytes } => Kind::Floor(proto::change::RaiseFloor {
+                floor: Some((*floor).into()),
+                reclaimable_bytes: *reclaimable_bytes,
+            }),
+            Change::Checkpoint => Kind::Checkpoint(true),
         };
         Self { kind: Some(kind) }
     }
@@ -270,6 +322,27 @@ impl TryFrom<proto::Change> for Change {
             Kind::Schema(schema) => Self::Schema(schema.try_into()?),
             Kind::Drop(stamp) => Self::Drop(CommitStamp(stamp)),
             Kind::Recover(claim) => Self::Recover { claim },
+            Kind::Replace(proto::change::Replace { inputs, output }) => Self::Replace {
+                inputs: inputs
+                    .iter()
+                    .map(|id| SegmentId::from_bytes(id))
+                    .collect::<Decoded<_>>()?,
+                output: output.map(Some).map(read_summary).transpose()?,
+            },
+            Kind::Snapshot(snapshot) => {
+                let (name, generation) = read_snapshot(snapshot)?;
+                Self::Snapshot { name, generation }
+            }
+            Kind::RemoveSnapshot(name) => Self::RemoveSnapshot(name),
+            Kind::Restore(proto::change::Restore { from, token, segments }) => Self::Restore {
+                from: GenerationNumber(from),
+                token,
+                segments: read_segments(segments)?,
+            },
+            Kind::Floor(proto::change::RaiseFloor { floor, reclaimable_bytes }) => {
+                Self::Floor { floor: read_floor(floor)?, reclaimable_bytes }
+            }
+            Kind::Checkpoint(_) => Self::Checkpoint,
         })
     }
 }

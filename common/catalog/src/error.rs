@@ -13,6 +13,8 @@ pub enum CatalogError {
     TooStale { namespace: NamespaceName, cause: String },
     #[error("generation {number} of namespace {namespace} cannot be read: {cause}")]
     Gone { namespace: NamespaceName, number: GenerationNumber, cause: &'static str },
+    #[error("namespace {namespace} has no snapshot named {name:?}")]
+    NoSnapshot { namespace: NamespaceName, name: String },
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ysearch_model::{Digest, FencingEpoch, GenerationId, GenerationNumber, Schema};
+use ysearch_model::{Digest, FencingEpoch, GenerationId, GenerationNumber, NamespaceName, Schema};
 use ysearch_proto::storage as proto;
 
-use crate::{Change, Refusal, SchemaLink, State, StoredSince, encoding};
+use crate::{CatalogError, Change, Refusal, SchemaLink, State, StoredSince, encoding};
 
 /// A checkpoint and its deltas. All are read at once, and each delta names those before it.
 const MAX_CHAIN_LINKS: usize = 32;
@@ -39,7 +39,29 @@ impl Link {
 
 impl Generation {
     pub fn digest(&self) -> Digest {
-        self.chain[self.chain.len() - 1].digest
+        self.link().digest
+    }
+
+    pub fn link(&self) -> Link {
+        self.chain[self.chain.len() - 1]
+    }
+
+    /// The generation that a user means by a number or by a snapshot's name.
+    pub fn number_of(
+        &self,
+        namespace: &NamespaceName,
+        at: &str,
+    ) -> Result<GenerationNumber, CatalogError> {
+        let named = || self.state.snapshots.get(at).map(|link| link.id.number);
+        at.parse().ok().map(GenerationNumber).or_else(named).ok_or_else(|| {
+            let name = at[..at.floor_char_boundary(128)].to_owned();
+            CatalogError::NoSnapshot { namespace: namespace.clone(), name }
+        })
+    }
+
+    /// How many generation objects it takes to load it.
+    pub fn chain_length(&self) -> usize {
+        self.chain.len()
     }
 
     /// The generation of this lineage that has the number, this one included.
@@ -49,9 +71,11 @@ impl Generation {
         (number <= self.id.number).then_some(GenerationId { number, ..*turn })
     }
 
-    /// A generation descends from itself.
+    /// A generation descends from itself, and is taken to descend from any that is older than
+    /// the turns that it remembers.
     pub fn descends_from(&self, id: GenerationId) -> bool {
-        self.ancestor(id.number) == Some(id)
+        let is_forgotten = |first: &GenerationId| id.number < first.number && id < *first;
+        self.ancestor(id.number) == Some(id) || self.state.turns.first().is_some_and(is_forgotten)
     }
 }
 
@@ -133,8 +157,9 @@ impl Draft {
             self;
         let schema = self.schema.filter(|_| !changes.is_empty())?;
         let parent = chain.last().map(|link| encoding::id(link.id));
-        // The state after a drop is smaller than any chain.
-        if chain.len() >= MAX_CHAIN_LINKS || state.is_dropped() {
+        // The state after a drop is smaller than any chain, and a restore needs none of it.
+        let starts_anew = |change| matches!(change, &Change::Checkpoint | &Change::Restore { .. });
+        if chain.len() >= MAX_CHAIN_LINKS || state.is_dropped() || changes.iter().any(starts_anew) {
             chain.clear();
         }
         let bytes = encoding::checked(&proto::Generation {

@@ -32,7 +32,7 @@ impl Verified {
 }
 
 impl Catalog {
-    /// A generation and its ancestors, newest first, back to the namespace's creation.
+    /// A generation and its ancestors, newest first, back to the namespace's creation or its floor.
     pub async fn log(&self, head: &Generation, limit: usize) -> Result<Vec<LogEntry>, StoreError> {
         let entries = self.ancestry(head, limit).map_ok(|entry| LogEntry {
             id: entry.link.id,
@@ -52,7 +52,9 @@ impl Catalog {
         let mut verified = Verified::default();
         let mut entries = self.ancestry(head, usize::MAX);
         while let Some(Entry { link, parent, changes, .. }) = entries.try_next().await? {
-            if parent != head.ancestor(GenerationNumber(link.id.number.0.saturating_sub(1))) {
+            let is_parent =
+                |id: GenerationId| id.number.next() == link.id.number && head.descends_from(id);
+            if !parent.map_or(link.id.number.0 == 1, is_parent) {
                 return Err(self.damaged(link.id, "its parent is not of this lineage"));
             }
             verified.count(link.size);
@@ -79,6 +81,7 @@ impl Catalog {
         limit: usize,
     ) -> impl Stream<Item = Result<Entry, StoreError>> + Send + Unpin {
         let first = head.state.incarnation.map_or(head.id.number, |incarnation| incarnation.0);
+        let first = first.max(head.state.floor.generation);
         let numbers = (first.0..=head.id.number.0).rev().take(limit);
         let ids: Vec<_> = numbers.map_while(|at| head.ancestor(GenerationNumber(at))).collect();
         stream::iter(ids).map(move |id| self.entry(id)).buffered(PARALLEL_READS).boxed()

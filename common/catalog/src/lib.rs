@@ -12,6 +12,7 @@ mod generation;
 mod history;
 mod latest;
 mod liveness;
+mod reach;
 mod state;
 mod stored_since;
 #[cfg(test)]
@@ -26,5 +27,6 @@ pub use generation::{Draft, Generation, Link};
 pub use history::{LogEntry, Verified};
 pub use latest::{LatestWriter, MAX_CARRIED_BYTES};
 pub use liveness::{LiveSet, Liveness, StoredBitmap};
-pub use state::{ActiveSegment, Incarnation, SchemaLink, State, StatisticsEpoch};
+pub use reach::Reach;
+pub use state::{ActiveSegment, Floor, Incarnation, SchemaLink, State, StatisticsEpoch};
 pub use stored_since::StoredSince;

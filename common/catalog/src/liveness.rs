@@ -156,6 +156,18 @@ impl StoredBitmap {
 }
 
 impl Catalog {
+    /// The ordinals of a segment's dead documents and tombstones.
+    pub async fn dead(&self, segment: &ActiveSegment) -> Result<RoaringBitmap, StoreError> {
+        let mut dead = segment.liveness.recent.clone();
+        if segment.live_records() == 0 {
+            dead.insert_range(..segment.summary.records);
+        }
+        let reads =
+            segment.liveness.stored.iter().map(|stored| stored.read(&self.bucket, &self.namespace));
+        try_join_all(reads).await?.into_iter().for_each(|stored| dead |= stored);
+        Ok(dead)
+    }
+
     /// Writes the draft's liveness object, if too many dead ordinals would otherwise ride in it.
     pub async fn store_liveness(&self, draft: &mut Draft) -> Result<(), StoreError> {
         let segments = draft.state().segments.iter();

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use ysearch_model::{CommitStamp, Digest, GenerationId, GenerationNumber, NodeId, SegmentId};
 use ysearch_proto::storage::SegmentSummary;
 
-use crate::Liveness;
+use crate::{Link, Liveness};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -21,8 +21,26 @@ pub struct State {
     pub incarnation: Option<Incarnation>,
     /// The stamp of the last drop. Batches at or below it are refused.
     pub drop_stamp: CommitStamp,
-    /// The first generation of each fencing epoch that committed any, in order.
+    /// The first generation of each fencing epoch that committed any, in order. Only the last
+    /// are kept, and the first of those names the ones before it.
     pub turns: Vec<GenerationId>,
+    /// As `incarnation`, but a drop leaves it, for a restore to take up again.
+    pub last_incarnation: Incarnation,
+    pub snapshots: BTreeMap<String, Link>,
+    pub floor: Floor,
+    /// The size of the segments that have left, and that no sweep has deleted.
+    pub reclaimable_bytes: u64,
+    /// Tells a restore that is asked for again from a new one.
+    pub last_restore: u64,
+}
+
+/// Garbage collection deletes only names below it, and nothing new may name those.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Floor {
+    /// The lowest ID that a new segment may have.
+    pub segment: SegmentId,
+    /// The oldest generation that is whole, snapshots apart.
+    pub generation: GenerationNumber,
 }
 
 /// Names a set of segments, and so their statistics, by the generation that first had it.
@@ -51,6 +69,11 @@ pub struct ActiveSegment {
 impl ActiveSegment {
     pub fn live_documents(&self) -> u32 {
         self.summary.documents - self.liveness.dead_documents
+    }
+
+    /// Counts winning tombstones too.
+    pub fn live_records(&self) -> u32 {
+        self.summary.records - self.liveness.dead_documents - self.liveness.dead_tombstones
     }
 }
 
@@ -81,6 +104,15 @@ impl State {
     /// Zero for a spool that nothing was taken from. Seals count from 1.
     pub fn spool_mark(&self, spool: NodeId) -> u64 {
         self.spool_marks.get(&spool).copied().unwrap_or(0)
+    }
+
+    /// Whether garbage collection leaves a generation of this lineage whole.
+    pub fn keeps(&self, number: GenerationNumber) -> bool {
+        number >= self.floor.generation || self.has_snapshot_of(number)
+    }
+
+    pub fn has_snapshot_of(&self, number: GenerationNumber) -> bool {
+        self.snapshots.values().any(|link| link.id.number == number)
     }
 
     pub(crate) fn position(&self, id: SegmentId) -> Result<usize, usize> {

@@ -60,6 +60,15 @@ impl SegmentId {
         Self(Ulid::from_parts(wall_ms, entropy.next_u128()).into())
     }
 
+    /// The lowest ID of a millisecond.
+    pub fn first_at(wall_ms: u64) -> Self {
+        Self(Ulid::from_parts(wall_ms, 0).into())
+    }
+
+    pub fn wall_ms(self) -> u64 {
+        Ulid::from(self.0).timestamp_ms()
+    }
+
     pub fn to_bytes(self) -> Bytes {
         Bytes::copy_from_slice(&self.0.to_be_bytes())
     }

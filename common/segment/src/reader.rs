@@ -179,7 +179,16 @@ impl Segment {
     }
 
     pub async fn key_run(&self, cache: &BlockCache) -> Result<Vec<KeyPage>, StoreError> {
-        cache.read(|blocks| self.key_run.all_pages(blocks)).await
+        self.key_pages(cache, 0..usize::MAX).await
+    }
+
+    /// A stretch of the key run, which is empty past its end.
+    pub async fn key_pages(
+        &self,
+        cache: &BlockCache,
+        pages: std::ops::Range<usize>,
+    ) -> Result<Vec<KeyPage>, StoreError> {
+        cache.read(|blocks| self.key_run.stretch(blocks, pages.clone())).await
     }
 
     /// For a merge's output: its inputs' statistics less its own, by field and then by term.

@@ -119,6 +119,8 @@ pub struct DirectoryEntry {
     pub exists: bool,
     /// Its last holder has not released it as finished.
     pub unfinished: bool,
+    /// As of the last grant or release of its lease.
+    pub head: Option<GenerationId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -191,7 +191,9 @@ impl From<StoreError> for ServiceError {
 impl From<CatalogError> for ServiceError {
     fn from(error: CatalogError) -> Self {
         match error {
-            CatalogError::NotFound(_) | CatalogError::Gone { .. } => Self::not_found(error),
+            CatalogError::NotFound(_)
+            | CatalogError::NoSnapshot { .. }
+            | CatalogError::Gone { .. } => Self::not_found(error),
             CatalogError::Behind { .. } | CatalogError::TooStale { .. } => Self::unavailable(error),
             CatalogError::Store(error) => error.into(),
         }

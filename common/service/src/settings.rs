@@ -37,7 +37,9 @@ pub struct Settings {
     pub cache: CacheSettings,
     pub catalog: CatalogSettings,
     pub control: ControlSettings,
+    pub compaction: CompactionSettings,
     pub follower: FollowerSettings,
+    pub gc: GcSettings,
     pub ingest: IngestSettings,
     pub limits: Limits,
     pub namespaces: NamespacesSettings,
@@ -73,6 +75,21 @@ sections! {
         kept_log_entries: u64 = 512,
     }
 
+    CompactionSettings {
+        /// Whether `serve` merges when it is idle. The compactor role always does.
+        enabled: bool = false,
+        #[serde(with = "humantime_serde")]
+        interval: Duration = Duration::from_mins(1),
+        /// A segment whose newest write is younger is left alone by background compaction.
+        #[serde(with = "humantime_serde")]
+        min_age: Duration = Duration::from_secs(5),
+        #[serde(serialize_with = "exact_size")]
+        max_segment_bytes: ByteSize = ByteSize::gib(5),
+        /// The lease holder folds together the segments under this size. Zero for never.
+        #[serde(serialize_with = "exact_size")]
+        fold_bytes: ByteSize = ByteSize::mib(16),
+    }
+
     FollowerSettings {
         #[serde(with = "humantime_serde")]
         poll_interval: Duration = Duration::from_secs(1),
@@ -89,6 +106,18 @@ sections! {
         open_bytes: ByteSize = ByteSize::mib(256),
     }
 
+    GcSettings {
+        sweep_enabled: bool = false,
+        #[serde(with = "humantime_serde")]
+        quarantine_age: Duration = Duration::from_hours(1),
+        #[serde(with = "humantime_serde")]
+        max_stream_lifetime: Duration = Duration::from_hours(24),
+        #[serde(with = "humantime_serde")]
+        grace: Duration = Duration::from_hours(1),
+        #[serde(with = "humantime_serde")]
+        min_upload_age: Duration = Duration::from_hours(1),
+    }
+
     IngestSettings {
         #[serde(serialize_with = "exact_size")]
         seal_bytes: ByteSize = ByteSize::mib(64),
@@ -98,6 +127,9 @@ sections! {
         /// How much of one namespace may be sealed and unpublished before its writes wait.
         #[serde(serialize_with = "exact_size")]
         queue_bytes: ByteSize = ByteSize::mib(256),
+        /// Writes are refused before they leave a disk less than this, or than an eighth of it.
+        #[serde(serialize_with = "exact_size")]
+        reserved_bytes: ByteSize = ByteSize::mib(256),
         /// Each takes about three times `seal_bytes` of memory.
         parallel_builds: usize = 2,
         /// How long a builder keeps a namespace's lease after its last write.
@@ -172,6 +204,8 @@ impl Settings {
         let positive = [
             ("control.lease_duration", self.control.lease_duration.as_millis() as u64),
             ("control.kept_log_entries", self.control.kept_log_entries),
+            ("compaction.interval", self.compaction.interval.as_millis() as u64),
+            ("compaction.max_segment_bytes", self.compaction.max_segment_bytes.as_u64()),
             ("ingest.seal_bytes", self.ingest.seal_bytes.as_u64()),
             ("ingest.seal_documents", self.ingest.seal_documents),
             ("ingest.parallel_builds", self.ingest.parallel_builds as u64),

@@ -1,6 +1,6 @@
 //! The few things that are ever done to the object store.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
@@ -10,7 +10,7 @@ use object_store::{
 };
 use ysearch_model::Digest;
 
-use crate::{Interposer, StoreError};
+use crate::{Interposer, Room, StoreError};
 
 /// Large enough that a remote store's latency is spread thin, small enough to hold several.
 const VERIFY_CHUNK_BYTES: u64 = 8 << 20;
@@ -21,6 +21,7 @@ const PARALLEL_PARTS: usize = 2;
 pub struct Bucket {
     store: Arc<dyn ObjectStore>,
     conditional_writes: bool,
+    folder: Option<Arc<std::path::Path>>,
 }
 
 /// One content of an object that gets overwritten.
@@ -41,7 +42,7 @@ pub struct Listed {
 impl Bucket {
     /// Conditional writes catch mistakes sooner. No promise rests on them.
     pub fn new(store: Arc<dyn ObjectStore>, conditional_writes: bool) -> Self {
-        Self { store, conditional_writes }
+        Self { store, conditional_writes, folder: None }
     }
 
     pub fn in_memory() -> Self {
@@ -54,12 +55,35 @@ impl Bucket {
             .map_err(|error| StoreError::unavailable(path.display(), error))?;
         let store = LocalFileSystem::new_with_prefix(path)
             .map_err(|error| StoreError::unavailable(path.display(), error))?;
-        Ok(Self::new(Arc::new(store.with_fsync(true)), true))
+        // An empty folder would keep its inode.
+        let store = store.with_fsync(true).with_automatic_cleanup(true);
+        Ok(Self { folder: Some(path.into()), ..Self::new(Arc::new(store), true) })
+    }
+
+    /// Only a local folder can tell. It blocks.
+    pub fn room(&self) -> Option<Room> {
+        Room::of(self.folder.as_ref()?)
+    }
+
+    /// Removes the files of puts that a crash cut short, which a local folder hides from
+    /// listings. It blocks. A put that loses its file fails, and is made again.
+    pub fn remove_abandoned(&self, folder: &Path, age: Duration) {
+        let Some(root) = &self.folder else { return };
+        for file in walkdir::WalkDir::new(root.join(folder.as_ref())).into_iter().flatten() {
+            let suffix = file.file_name().to_str().and_then(|name| name.rsplit_once('#'));
+            let is_old = || Some(file.metadata().ok()?.modified().ok()?.elapsed().ok()? >= age);
+            if suffix.is_some_and(|(_, count)| count.parse::<u64>().is_ok())
+                && is_old() == Some(true)
+            {
+                std::fs::remove_file(file.path()).ok();
+                file.path().parent().map(std::fs::remove_dir);
+            }
+        }
     }
 
     /// The same bucket, reached through an interposer.
     pub fn behind(&self, interposer: &Interposer) -> Self {
-        Self::new(interposer.around(self.store.clone()), self.conditional_writes)
+        Self { store: interposer.around(self.store.clone()), ..self.clone() }
     }
 
     pub fn with_conditional_writes(self, conditional_writes: bool) -> Self {

@@ -11,6 +11,8 @@ use std::{
 
 use parking_lot::Mutex;
 
+use crate::Room;
+
 /// One flat folder of files that only grow. Every call blocks, and every error names its file.
 pub trait Disk: Debug + Send + Sync + 'static {
     fn list(&self) -> io::Result<Vec<String>>;
@@ -29,6 +31,9 @@ pub trait Disk: Debug + Send + Sync + 'static {
 
     /// Succeeds if there is no such file. A loss of power may bring the file back.
     fn remove(&self, file: &str) -> io::Result<()>;
+
+    /// None if it cannot tell.
+    fn room(&self) -> Option<Room>;
 }
 
 #[derive(Debug)]
@@ -106,6 +111,10 @@ impl Disk for FolderDisk {
     fn remove(&self, file: &str) -> io::Result<()> {
         self.at(file, |path| if_found(fs::remove_file(path)).map(drop))
     }
+
+    fn room(&self) -> Option<Room> {
+        Room::of(&self.folder)
+    }
 }
 
 /// A disk for tests and simulations, which knows what was synced.
@@ -113,6 +122,7 @@ impl Disk for FolderDisk {
 pub struct MemoryDisk {
     files: Mutex<BTreeMap<String, MemoryFile>>,
     capacity_bytes: Mutex<Option<usize>>,
+    room: Mutex<Option<Room>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -135,6 +145,11 @@ impl MemoryDisk {
             file.synced_bytes > 0
         });
         disk
+    }
+
+    /// What it says of its room, which is apart from what it takes.
+    pub fn set_room(&self, room: Option<Room>) {
+        *self.room.lock() = room;
     }
 
     /// An append that does not fit writes what does, and fails.
@@ -178,6 +193,10 @@ impl Disk for MemoryDisk {
     fn remove(&self, file: &str) -> io::Result<()> {
         self.files.lock().remove(file);
         Ok(())
+    }
+
+    fn room(&self) -> Option<Room> {
+        *self.room.lock()
     }
 }
 

@@ -11,6 +11,7 @@ mod error;
 mod interposed;
 mod location;
 pub mod names;
+mod room;
 mod stream;
 
 pub use block::{BlockFile, Extent, block_checksum};
@@ -21,4 +22,5 @@ pub use error::StoreError;
 pub use interposed::{Fault, Gate, Interposer, Method, Request};
 pub use location::{InvalidStore, StoreOptions};
 pub use object_store::path::Path;
+pub use room::Room;
 pub use stream::BlockStream;

@@ -29,6 +29,38 @@ pub fn namespaces() -> Path {
     Path::from("ns")
 }
 
+pub fn namespace(namespace: &NamespaceName) -> Path {
+    Path::from(format!("ns/{namespace}"))
+}
+
+/// A record that garbage collection keeps of its own work.
+pub fn gc_record(namespace: &NamespaceName, file: &str) -> Path {
+    Path::from(format!("ns/{namespace}/gc/{file}"))
+}
+
+/// What an object in a namespace's folder is, as far as garbage collection cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind<'a> {
+    Segment(SegmentId),
+    Liveness(GenerationId),
+    Generation(GenerationId),
+    GcRecord(&'a str),
+    /// Schemas, `latest`, and whatever this release did not write.
+    Other,
+}
+
+pub fn kind(object: &Path) -> Kind<'_> {
+    let parts: Vec<_> = object.as_ref().split('/').collect();
+    let kind = match parts[..] {
+        ["ns", _, "segments", id, _] => id.parse().ok().map(Kind::Segment),
+        ["ns", _, "liveness", _] => parse_generation(object).map(Kind::Liveness),
+        ["ns", _, "catalog", "gen", _] => parse_generation(object).map(Kind::Generation),
+        ["ns", _, "gc", file] => Some(Kind::GcRecord(file)),
+        _ => None,
+    };
+    kind.unwrap_or(Kind::Other)
+}
+
 pub fn schema(namespace: &NamespaceName, version: u32, digest: &Digest) -> Path {
     Path::from(format!("ns/{namespace}/schema/{version}-{digest}.binpb"))
 }

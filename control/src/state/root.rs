@@ -101,6 +101,7 @@ impl RootState {
                 name: name.clone(),
                 exists: standing.and_then(|known| known.head).is_some_and(|head| !head.dropped),
                 unfinished: standing.is_some_and(|known| !known.finished),
+                head: standing.and_then(|known| known.head).map(|head| head.id),
             }
         })
     }

@@ -61,8 +61,15 @@ impl Decoded for CachedPage {
 }
 
 impl KeyRun {
-    pub fn all_pages(&self, blocks: &mut Blocks<'_>) -> Attempt<Vec<KeyPage>> {
-        attempt_all((0..self.pages.blocks()).map(|block| self.page(blocks, block)))
+    /// Those of the pages that exist.
+    pub fn stretch(
+        &self,
+        blocks: &mut Blocks<'_>,
+        pages: std::ops::Range<usize>,
+    ) -> Attempt<Vec<KeyPage>> {
+        attempt_all(
+            (pages.start..pages.end.min(self.pages.blocks())).map(|block| self.page(blocks, block)),
+        )
     }
 
     /// The entries of those IDs that the run holds, in their order.

@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep};
 use ysearch_model::{GenerationNumber, NamespaceName};
 
 use super::{
-    AppliedSchema, Builder, Delete, Flush, GrpcPeers, Push, Receipt, WriteState, Written,
-    roster::Roster, wire::Call,
+    AppliedSchema, Builder, Collected, Compacted, Compaction, Delete, Flush, GrpcPeers, Push,
+    Receipt, WriteState, Written, roster::Roster, wire::Call,
 };
 use crate::{ErrorCode, ServiceError, ServiceResult, control::Control};
 
@@ -144,5 +144,42 @@ impl Builder for BuilderClient {
 
     async fn drop_namespace(&self, namespace: &NamespaceName) -> ServiceResult<GenerationNumber> {
         self.ask_any(namespace, Call::Drop).await
+    }
+
+    async fn compact(
+        &self,
+        namespace: &NamespaceName,
+        how: Compaction,
+    ) -> ServiceResult<Compacted> {
+        self.ask_any(namespace, Call::Compact(how)).await
+    }
+
+    async fn collect(&self, namespace: &NamespaceName) -> ServiceResult<Collected> {
+        self.ask_any(namespace, Call::Collect).await
+    }
+
+    async fn snapshot(
+        &self,
+        namespace: &NamespaceName,
+        name: &str,
+        at: Option<GenerationNumber>,
+    ) -> ServiceResult<GenerationNumber> {
+        self.ask_any(namespace, Call::Snapshot(name.to_owned(), at)).await
+    }
+
+    async fn remove_snapshot(
+        &self,
+        namespace: &NamespaceName,
+        name: &str,
+    ) -> ServiceResult<GenerationNumber> {
+        self.ask_any(namespace, Call::RemoveSnapshot(name.to_owned())).await
+    }
+
+    async fn restore(
+        &self,
+        namespace: &NamespaceName,
+        at: &str,
+    ) -> ServiceResult<GenerationNumber> {
+        self.ask_any(namespace, Call::Restore(at.to_owned())).await
     }
 }

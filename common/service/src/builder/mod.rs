@@ -4,6 +4,7 @@
 //! that carries the same idempotency key then keeps its first stamp and versions.
 
 mod client;
+mod maintenance;
 mod proposal;
 mod roster;
 mod wire;
@@ -17,7 +18,8 @@ use ysearch_model::{CommitStamp, GenerationNumber, NamespaceName, NodeId, Versio
 
 pub use self::{
     client::BuilderClient,
-    proposal::{Announcement, Life, Loss, NoPeers, Peer, Peers, Proposal, Verdict},
+    maintenance::{Amount, Collected, Compacted, Compaction},
+    proposal::{Announcement, Life, Loss, NoPeers, Peer, Peers, Proposal, Replacement, Verdict},
     wire::{GrpcPeers, grpc_service},
 };
 use crate::{ServiceError, ServiceResult};
@@ -48,6 +50,34 @@ pub trait Builder: Send + Sync + 'static {
 
     /// Gives the empty generation that marks the drop.
     async fn drop_namespace(&self, namespace: &NamespaceName) -> ServiceResult<GenerationNumber>;
+
+    /// Merges segments now, and returns when it is done.
+    async fn compact(&self, namespace: &NamespaceName, how: Compaction)
+    -> ServiceResult<Compacted>;
+
+    /// One pass of garbage collection: sweeps the proposals that are ripe, if sweeping is on, and
+    /// writes a new one. It also works on a namespace that was dropped.
+    async fn collect(&self, namespace: &NamespaceName) -> ServiceResult<Collected>;
+
+    /// Keeps a retained generation, by default the head, under a name. Gives the one that it keeps.
+    async fn snapshot(
+        &self,
+        namespace: &NamespaceName,
+        name: &str,
+        at: Option<GenerationNumber>,
+    ) -> ServiceResult<GenerationNumber>;
+
+    /// Gives the first generation without it.
+    async fn remove_snapshot(
+        &self,
+        namespace: &NamespaceName,
+        name: &str,
+    ) -> ServiceResult<GenerationNumber>;
+
+    /// Publishes the documents of a retained generation, given by its number or a snapshot's name,
+    /// and gives the new generation. It can undo a drop.
+    async fn restore(&self, namespace: &NamespaceName, at: &str)
+    -> ServiceResult<GenerationNumber>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

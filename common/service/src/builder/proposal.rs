@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use ysearch_model::{CommitStamp, DocumentId, KeyPage, NamespaceName, NodeId, VersionKind};
+use ysearch_model::{
+    CommitStamp, DocumentId, FencingEpoch, GenerationNumber, KeyPage, NamespaceName, NodeId,
+    SegmentId, VersionKind,
+};
 
 use crate::{
     ServiceError, ServiceResult,
@@ -25,6 +28,38 @@ pub enum Proposal {
     Drop(Life),
     /// Changes nothing, and is answered once `latest` and the locators have reached the head.
     Mend,
+    Replace(Replacement),
+    Snapshot {
+        name: String,
+        generation: Head,
+    },
+    RemoveSnapshot(String),
+    /// The token is drawn once, so that a repeat cannot undo the writes that followed.
+    Restore {
+        generation: Head,
+        token: u64,
+    },
+    Floor {
+        segment: SegmentId,
+        generation: GenerationNumber,
+        reclaimable_bytes: u64,
+    },
+    Checkpoint,
+}
+
+/// A merge whose output is whole in the bucket.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replacement {
+    pub life: Life,
+    /// Each an encoded `ActiveSegment`, with the liveness that the merge went by.
+    pub inputs: Vec<Bytes>,
+    /// An encoded `SegmentSummary`, unless nothing in the inputs was live.
+    pub output: Option<Bytes>,
+    /// Left out where it is large, and then read from the segment.
+    pub key_run: Option<Vec<KeyPage>>,
+    /// The publisher's own note: the epoch in which it sent a large run ahead to control.
+    #[serde(skip)]
+    pub staged_in: Option<FencingEpoch>,
 }
 
 /// The stretch of a namespace's history between two drops. Work that began in one is refused in
@@ -54,6 +89,8 @@ pub enum Verdict {
     Published { head: Head, losses: Vec<Loss> },
     /// The namespace was dropped after the work began.
     Dropped,
+    /// The segment cannot be taken after this head, and must be made again from it.
+    Stale(Head),
     /// Nothing was done, since another builder holds the lease.
     AskHolder(Holder),
 }

@@ -9,10 +9,10 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tonic::{Request, Response, Status, service::Routes, transport::Channel};
-use ysearch_model::NamespaceName;
+use ysearch_model::{GenerationNumber, NamespaceName};
 use ysearch_proto::builder::{CallRequest, CallResponse, builder_client, builder_server};
 
-use super::{Builder, Delete, Peer, Peers, Proposal, Push, Receipt, Verdict};
+use super::{Builder, Compaction, Delete, Peer, Peers, Proposal, Push, Receipt, Verdict};
 use crate::{
     ServiceError, ServiceResult, connect,
     control::protocol::{decode, encode},
@@ -33,6 +33,11 @@ pub(super) enum Call {
     Flush(Vec<Receipt>),
     ApplySchema(String),
     Drop,
+    Compact(Compaction),
+    Collect,
+    Snapshot(String, Option<GenerationNumber>),
+    RemoveSnapshot(String),
+    Restore(String),
 }
 
 pub fn grpc_service<B: Builder + Peer>(builder: Arc<B>) -> Router {
@@ -61,6 +66,11 @@ impl<B: Builder + Peer> Server<B> {
             Call::Flush(receipts) => encode(&builder.flush(namespace, &receipts).await?),
             Call::ApplySchema(json) => encode(&builder.apply_schema(namespace, &json).await?),
             Call::Drop => encode(&builder.drop_namespace(namespace).await?),
+            Call::Compact(how) => encode(&builder.compact(namespace, how).await?),
+            Call::Collect => encode(&builder.collect(namespace).await?),
+            Call::Snapshot(name, at) => encode(&builder.snapshot(namespace, &name, at).await?),
+            Call::RemoveSnapshot(name) => encode(&builder.remove_snapshot(namespace, &name).await?),
+            Call::Restore(at) => encode(&builder.restore(namespace, &at).await?),
         })
     }
 }
