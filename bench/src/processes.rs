@@ -25,10 +25,14 @@ pub fn free_addresses<const N: usize>() -> Result<[String; N]> {
     Ok(addresses)
 }
 
-/// A role of the binary that `YSEARCH` names, or else of this checkout's release build.
-pub fn ysearch(role: &str, address: &str, data: &Path, store: impl AsRef<OsStr>) -> Command {
+/// The one that `YSEARCH` names, or else this checkout's release build.
+pub fn binary() -> PathBuf {
     let built = || concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/ysearch").into();
-    let mut command = Command::new(std::env::var_os("YSEARCH").unwrap_or_else(built));
+    std::env::var_os("YSEARCH").unwrap_or_else(built).into()
+}
+
+pub fn ysearch(role: &str, address: &str, data: &Path, store: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(binary());
     command.args([role, "--listen", address, "--data"]).arg(data).arg("--store").arg(store);
     command
 }
@@ -87,6 +91,13 @@ impl Server {
         let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
         let ticks: u64 = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
         Ok(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
+    }
+
+    /// The most that it has had resident, which is more than its heap ever was.
+    pub fn peak_megabytes(&self) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(peak.context("no VmHWM")?.trim().parse::<f64>()? * 1024.0 / 1e6)
     }
 
     pub fn resident_megabytes(&self) -> Result<f64> {

@@ -11,9 +11,12 @@ use ysearch_bench::{
     timing::cpu_time,
 };
 use ysearch_model::{CommitStamp, NodeId, Record, Schema, SeededEntropy, SegmentId, Version};
-use ysearch_segment::BuiltSegment;
+use ysearch_segment::build;
 
 use crate::peer;
+
+/// About what `push` sends at a time. A batch has one stamp and one minted version.
+const BATCH_DOCUMENTS: usize = 10_000;
 
 #[derive(Default)]
 struct Spent {
@@ -30,9 +33,7 @@ pub fn run() -> Result<()> {
         let articles: Vec<Article> = articles.collect::<Result<_, _>>()?;
         build_theirs(&articles, &mut theirs)?;
         for (matching, spent) in [false, true].into_iter().zip(&mut ours) {
-            let (built, _, time) = build_ours(SegmentId(1), lines, &articles, matching)?;
-            ensure!(built.summary.documents as usize == lines.len(), "a document is missing");
-            (spent.time, spent.bytes) = (spent.time + time, spent.bytes + built.summary.bytes);
+            build_ours(lines, &articles, matching, spent)?;
         }
     }
     let table = Table::start("Segment build", "tantivy");
@@ -46,27 +47,31 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-type Files = BTreeMap<&'static str, Vec<u8>>;
-
-pub fn build_ours(
-    id: SegmentId,
+fn build_ours(
     lines: &[&str],
     articles: &[Article],
     matching: bool,
-) -> Result<(BuiltSegment, Files, Duration)> {
+    spent: &mut Spent,
+) -> Result<()> {
     let (schema, entropy) = (Schema::from_json(&corpus::schema(matching))?, SeededEntropy::new(1));
-    let stamp = CommitStamp(1 << 40);
-    let records: Vec<_> = (lines.iter().zip(articles))
-        .map(|(line, article)| Record {
+    let mut records = Vec::new();
+    for (lines, articles) in lines.chunks(BATCH_DOCUMENTS).zip(articles.chunks(BATCH_DOCUMENTS)) {
+        let stamp = CommitStamp((1 << 40) + records.len() as u64);
+        let version = Version::mint(stamp, NodeId(1), &entropy);
+        records.extend(lines.iter().zip(articles).map(|(line, article)| Record {
             key: &article.id,
-            version: Version::mint(stamp, NodeId(1), &entropy),
+            version: version.clone(),
             stamp,
             source: Some(line),
-        })
-        .collect();
-    let mut files = Files::new();
-    let (built, time) = cpu_time(|| ysearch_segment::build(id, &schema, &records, &mut files));
-    Ok((built?, files, time))
+        }));
+    }
+    let mut files = BTreeMap::new();
+    let (built, time) = cpu_time(|| build(SegmentId(1), &schema, &records, &mut files));
+    let summary = built?.summary;
+    ensure!(summary.documents as usize == lines.len(), "a document is missing");
+    spent.time += time;
+    spent.bytes += summary.bytes;
+    Ok(())
 }
 
 /// With its own tokenizer, which is faster for it than ours behind its interface.

@@ -3,10 +3,14 @@
 mod build;
 mod ours;
 mod peer;
+mod relevance;
 mod search;
+mod served;
 
 use anyhow::Result;
 use ysearch_bench::corpus;
+
+use self::{ours::Engine, peer::Peer, served::Served};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -15,5 +19,20 @@ fn main() -> Result<()> {
     if corpus::is_selected("build") {
         build::run()?;
     }
-    search::run()
+    if corpus::is_selected("relevance") {
+        relevance::run()?;
+    }
+    if !search::is_selected() {
+        return Ok(());
+    }
+    let served = Served::start("corpus-data")?;
+    let time = served.push(&corpus::path("corpus.jsonl")?)?.as_secs_f64();
+    let (cpu, peak) = (served.server.cpu_time()?.as_secs_f64(), served.server.peak_megabytes()?);
+    let ours = Engine::open(&served.bucket)?;
+    let sizes = ours.segment_sizes();
+    let documents: u32 = sizes.iter().sum();
+    println!(
+        "\npush: {documents} documents in {time:.1} s; serve took {cpu:.1} s of CPU and {peak:.0} MB."
+    );
+    search::run(&served, &ours, &Peer::open(&sizes)?)
 }

@@ -1,68 +1,45 @@
 //! Our evaluator in this process, from a parsed query to its ranked hits.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use prost::Message;
-use roaring::RoaringBitmap;
 use tokio::runtime::Runtime;
-use ysearch_bench::corpus;
-use ysearch_model::{Limits, Query, Schema, SegmentId, Syntax};
+use ysearch_catalog::{Follower, FollowerSettings, LiveSet};
+use ysearch_model::{Limits, Query, Schema, Syntax, SystemClock};
 use ysearch_search::{LiveSegment, Plan, Question};
 use ysearch_segment::Segment;
-use ysearch_store::{BlockCache, Bucket, names};
+use ysearch_store::{BlockCache, Bucket};
 
-use crate::search::{Answer, Workload};
+use crate::{
+    search::{Answer, Workload},
+    served::NAMESPACE,
+};
 
 pub struct Engine {
     runtime: Runtime,
     cache: BlockCache,
-    schema: Schema,
+    schema: Arc<Schema>,
     limits: Limits,
     segments: Vec<LiveSegment>,
 }
 
 impl Engine {
-    pub fn open() -> Result<Self> {
+    /// On the generation that a server has published.
+    pub fn open(bucket: &Path) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let folder = corpus::path("ours")?;
-        std::fs::create_dir_all(&folder)?;
-        let cache = BlockCache::new(Bucket::folder(&folder)?, 4 << 30);
-        let namespace = "corpus".parse()?;
-        if !folder.join("12").exists() {
-            let corpus = corpus::read("corpus.jsonl")?;
-            let lines: Vec<_> = corpus.lines().collect();
-            for (n, lines) in lines.chunks(100_000).enumerate() {
-                let articles: Vec<_> =
-                    lines.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
-                let id = SegmentId(n as u128 + 1);
-                let (built, files, _) = crate::build::build_ours(id, lines, &articles, false)?;
-                for (name, bytes) in files {
-                    runtime.block_on(
-                        cache
-                            .bucket()
-                            .put_once(&names::segment_file(&namespace, id, name), bytes.into()),
-                    )?;
-                }
-                runtime.block_on(
-                    cache.bucket().put_once(&names::segment_commit(&namespace, id), built.commit),
-                )?;
-                std::fs::write(folder.join(n.to_string()), built.summary.encode_to_vec())?;
-            }
+        let (bucket, namespace) = (Bucket::folder(bucket)?, NAMESPACE.parse()?);
+        let settings =
+            FollowerSettings { poll_interval: Duration::MAX, max_staleness: Duration::MAX };
+        let follower = Follower::new(bucket.clone(), Arc::new(SystemClock::default()), settings);
+        let generation = runtime.block_on(follower.refresh(&namespace))?.generation;
+        let (cache, mut segments) = (BlockCache::new(bucket.clone(), 4 << 30), Vec::new());
+        for active in generation.state.segments.iter() {
+            let segment = runtime.block_on(Segment::open(&cache, &namespace, &active.summary))?;
+            let live = runtime.block_on(LiveSet::load(&bucket, &namespace, active, None))?;
+            segments.push(LiveSegment::new(Arc::new(segment), &live.documents));
         }
-        let mut segments = Vec::new();
-        for n in 0..13 {
-            let summary = ysearch_proto::storage::SegmentSummary::decode(&*std::fs::read(
-                folder.join(n.to_string()),
-            )?)?;
-            let segment = runtime.block_on(Segment::open(&cache, &namespace, &summary))?;
-            segments.push(LiveSegment::new(
-                Arc::new(segment),
-                &(0..summary.documents).collect::<RoaringBitmap>(),
-            ));
-        }
-        let schema = Schema::from_json(&corpus::schema(false))?;
-        Ok(Self { runtime, cache, schema, limits: Limits::default(), segments })
+        let (schema, limits) = (generation.schema.clone(), Limits::default());
+        Ok(Self { runtime, cache, schema, limits, segments })
     }
 
     pub fn segment_sizes(&self) -> Vec<u32> {

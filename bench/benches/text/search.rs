@@ -3,9 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use ysearch_bench::{corpus, table::Table, timing::wall_time};
+use ysearch_bench::{
+    corpus::{self, TaggedQuery},
+    table::Table,
+    timing::wall_time,
+};
 
-use crate::{ours::Engine, peer::Peer};
+use ysearch_proto::v1::SearchRequest;
+
+use crate::{
+    ours::Engine,
+    peer::Peer,
+    served::{Served, request},
+};
 
 const CLASSES: [&str; 5] = ["term", "union", "long_union", "intersection", "phrase"];
 /// A query's time is its best of these. A whole class runs between two turns of one query.
@@ -34,7 +44,7 @@ const fn for_unions_and_intersections(target: f64) -> [Option<f64>; 5] {
     [None, Some(target), None, Some(target), None]
 }
 
-const WORKLOADS: [Workload; 7] = [
+static WORKLOADS: [Workload; 7] = [
     TOP_10,
     Workload {
         name: "count",
@@ -50,7 +60,7 @@ const WORKLOADS: [Workload; 7] = [
     Workload { name: "two fields", fields: &["title", "body"], targets: [None; 5], ..TOP_10 },
 ];
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Answer {
     pub scores: Vec<f32>,
     pub total: Option<u64>,
@@ -63,51 +73,66 @@ impl Answer {
     }
 }
 
-pub fn run() -> Result<()> {
-    let name = |workload: &Workload, class| format!("{}: {class}", workload.name);
-    let mut rows = (WORKLOADS.iter())
-        .flat_map(|workload| CLASSES.iter().zip(workload.targets).map(move |row| (workload, row)))
-        .filter(|(workload, (class, _))| corpus::is_selected(&name(workload, *class)))
-        .peekable();
-    if rows.peek().is_none() {
-        return Ok(());
-    }
-    let (ours, queries) = (Engine::open()?, corpus::queries()?);
-    let sizes = ours.segment_sizes();
-    let peer = Peer::open(&sizes)?;
-    let table = Table::start(&format!("Mean µs a query, {} segments", sizes.len()), "tantivy");
+fn rows() -> impl Iterator<Item = (String, &'static Workload, usize)> {
+    let all =
+        WORKLOADS.iter().flat_map(|workload| (0..CLASSES.len()).map(move |at| (workload, at)));
+    all.map(|(workload, class)| (format!("{}: {}", workload.name, CLASSES[class]), workload, class))
+        .filter(|(name, ..)| corpus::is_selected(name))
+}
+
+pub fn is_selected() -> bool {
+    rows().next().is_some()
+}
+
+pub fn run(served: &Served, ours: &Engine, peer: &Peer) -> Result<()> {
+    let (queries, segments) = (corpus::queries()?, ours.segment_sizes().len());
+    let table = Table::start(&format!("Mean µs a query, {segments} segments"), "tantivy");
     let (mut compared, mut other_scores) = (0, 0);
-    for (workload, (class, target)) in rows {
-        let (mut our_queries, mut their_queries) = (Vec::new(), Vec::new());
-        for text in queries.iter().filter(|query| query.tags == [*class]).map(|query| &query.query)
+    for (name, workload, class) in rows() {
+        let (mut questions, mut requests, mut their_queries) = (Vec::new(), Vec::new(), Vec::new());
+        for TaggedQuery { query: text, .. } in
+            queries.iter().filter(|query| query.tags == [CLASSES[class]])
         {
             let (question, query) = (ours.parse(text, workload)?, peer.parse(text, workload)?);
             let (our, their) = (ours.search(&question, workload)?, peer.search(&*query, workload)?);
+            let reply = served.search(request(text, workload))?;
+            let scores = reply.hits.iter().map(|hit| hit.score).collect();
+            ensure!(our == Answer { scores, total: reply.total }, "{text}: the server differs");
             ensure!(
                 (our.total, our.scores.len()) == (their.total, their.scores.len()),
                 "{text}: we answer {our:?}, and tantivy {their:?}"
             );
             compared += 1;
             other_scores += usize::from(!our.has_the_scores_of(&their));
-            our_queries.push(question);
+            questions.push(question);
+            requests.push(request(text, workload));
             their_queries.push(query);
         }
-        let our_time = mean_microseconds(&our_queries, |query| ours.search(query, workload))?;
-        let their_time =
-            mean_microseconds(&their_queries, |query| peer.search(&**query, workload))?;
-        table.cost(&name(workload, class), our_time, their_time, target);
+        let timed = |(answer, time): (Result<Answer>, Duration)| answer.map(|_| time);
+        let our_time = mean_microseconds(&questions, |query| {
+            timed(wall_time(|| ours.search(query, workload)))
+        })?;
+        let their_time = mean_microseconds(&their_queries, |query| {
+            timed(wall_time(|| peer.search(&**query, workload)))
+        })?;
+        table.cost(&name, our_time, their_time, workload.targets[class]);
+        if workload.name == TOP_10.name {
+            let took = |request: &SearchRequest| Ok(served.search(request.clone())?.took_ms / 1e3);
+            let took =
+                mean_microseconds(&requests, |request| took(request).map(Duration::from_secs_f64))?;
+            let target = workload.targets[class].filter(|_| CLASSES[class] != "term");
+            table.cost(&format!("{name}, the server's took_ms"), took, their_time, target);
+        }
     }
     println!("\n{compared} answers have equal hit counts; {other_scores} differ in a score.");
     Ok(())
 }
 
-fn mean_microseconds<Q>(queries: &[Q], search: impl Fn(&Q) -> Result<Answer>) -> Result<f64> {
+fn mean_microseconds<Q>(queries: &[Q], time: impl Fn(&Q) -> Result<Duration>) -> Result<f64> {
     let mut best = vec![Duration::MAX; queries.len()];
     for _ in 0..ROUNDS {
         for (query, best) in queries.iter().zip(&mut best) {
-            let (answer, time) = wall_time(|| search(query));
-            answer?;
-            *best = time.min(*best);
+            *best = time(query)?.min(*best);
         }
     }
     Ok(best.iter().sum::<Duration>().as_secs_f64() * 1e6 / queries.len() as f64)

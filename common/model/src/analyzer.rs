@@ -1,7 +1,7 @@
 //! Analyzers turn text into tokens. Their output is part of the stored format, so a change in
 //! behaviour needs a new name.
 
-use std::str::FromStr;
+use std::{ops::Range, str::FromStr};
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 use icu_casemap::CaseMapper;
@@ -21,6 +21,8 @@ pub enum Analyzer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token<'a> {
     pub text: &'a str,
+    /// The token and whatever lies behind it in memory, for a load of a fixed width.
+    pub onward: &'a [u8],
     /// Counts the tokens of one text from zero.
     pub position: u32,
 }
@@ -39,8 +41,8 @@ impl Analyzer {
     #[inline]
     pub fn analyze(self, text: &str, mut emit: impl FnMut(Token<'_>)) {
         let mut position = 0;
-        let emit_next = |text: &str| {
-            emit(Token { text, position });
+        let emit_next = |all: &str, token: Range<usize>| {
+            emit(Token { onward: &all.as_bytes()[token.start..], text: &all[token], position });
             position += 1;
         };
         if text.is_ascii() { split_ascii(text, emit_next) } else { split_unicode(text, emit_next) }
@@ -62,7 +64,7 @@ impl FromStr for Analyzer {
     }
 }
 
-fn split_unicode(text: &str, mut emit: impl FnMut(&str)) {
+fn split_unicode(text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
     let normalized = ComposingNormalizer::new_nfkc().normalize(text);
     let folded = CaseMapper::new().fold_string(&normalized);
     let mut run_start = 0;
@@ -72,11 +74,11 @@ fn split_unicode(text: &str, mut emit: impl FnMut(&str)) {
             continue;
         }
         if run_start < start {
-            emit(&folded[run_start..start]);
+            emit(&folded, run_start..start);
         }
         run_start = start + character.len_utf8();
         if in_token {
-            emit(&folded[start..run_start]);
+            emit(&folded, start..run_start);
         }
     }
 }
@@ -101,12 +103,13 @@ fn is_written_without_spaces(character: char) -> bool {
 
 /// [`split_unicode`] for ASCII, 64 bytes at a time.
 #[inline]
-fn split_ascii(text: &str, mut emit: impl FnMut(&str)) {
-    let mut padded = String::with_capacity(text.len() + 64);
+fn split_ascii(text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
+    let mut padded = String::with_capacity(text.len() + 80);
     padded.push_str(text);
     padded.make_ascii_lowercase();
-    // At least one space, so that the last token ends.
+    // The last token ends within a whole chunk, and has sixteen bytes behind it.
     padded.push_str(&SPACES[text.len() % 64..]);
+    padded.push_str(&SPACES[..16]);
     let level = Level::new();
     let (mut start, mut in_token) = (0, 0);
     for (number, chunk) in padded.as_bytes().as_chunks().0.iter().enumerate() {
@@ -119,7 +122,7 @@ fn split_ascii(text: &str, mut emit: impl FnMut(&str)) {
                 start = number * 64 + starts.trailing_zeros() as usize;
                 starts &= starts - 1;
             }
-            emit(&padded[start..number * 64 + ends.trailing_zeros() as usize]);
+            emit(&padded, start..number * 64 + ends.trailing_zeros() as usize);
             ends &= ends - 1;
             open = false;
         }
@@ -168,8 +171,8 @@ mod tests {
         #[test]
         fn the_ascii_path_agrees_with_the_general_one(text in "([a-zA-Z0-9]{1,150}|[\\x00-\\x7f]{0,9}){0,9}") {
             let (mut fast, mut general) = (Vec::new(), Vec::new());
-            split_ascii(&text, |token| fast.push(token.to_owned()));
-            split_unicode(&text, |token| general.push(token.to_owned()));
+            split_ascii(&text, |all, token| fast.push(all[token].to_owned()));
+            split_unicode(&text, |all, token| general.push(all[token].to_owned()));
             prop_assert_eq!(fast, general);
         }
     }

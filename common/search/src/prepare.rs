@@ -1,5 +1,5 @@
-//! Fetches all that a plan needs of some segments, in two rounds when cold: dictionaries,
-//! statistics and lengths; then postings, positions and columns.
+//! Fetches all that a plan needs of some segments, in two rounds when cold: dictionaries and
+//! lengths; then postings, positions and columns.
 
 use std::sync::Arc;
 
@@ -33,7 +33,6 @@ pub(crate) struct Loaded {
 }
 
 pub(crate) struct LoadedTerm {
-    pub documents: u32,
     pub postings: Arc<Postings>,
     pub positions: Option<Arc<Positions>>,
 }
@@ -61,8 +60,7 @@ impl Plan {
         let needs = &self.0.needs;
         let documents = |blocks: &mut Blocks<'_>, segment: &Segment, term: &Term| {
             let Some(field) = segment.text_field(needs.fields[term.field].id) else { return Ok(0) };
-            let Some(entry) = field.find(blocks, &term.text)? else { return Ok(0) };
-            Ok(u64::from(field.statistics(blocks, &entry)?.documents))
+            Ok(u64::from(field.statistics(blocks, &term.text)?.documents))
         };
         let terms = cache.read(|blocks| {
             attempt_all(needs.terms.iter().map(|term| {
@@ -94,15 +92,12 @@ fn load_term(
     term: &Term,
 ) -> Attempt<Option<LoadedTerm>> {
     let Some(field) = segment.text_field(needs.fields[term.field].id) else { return Ok(None) };
-    let Some(entry) = field.find(blocks, &term.text)? else { return Ok(None) };
-    let statistics = field.statistics(blocks, &entry);
-    let (postings, positions) = if term.needs_positions {
-        let (postings, positions) = field.postings_with_positions(blocks, &entry)?;
-        (postings, Some(positions))
+    Ok(if term.needs_positions {
+        let both = field.postings_with_positions(blocks, &term.text)?;
+        both.map(|(postings, positions)| LoadedTerm { postings, positions: Some(positions) })
     } else {
-        (field.postings(blocks, &entry)?, None)
-    };
-    Ok(Some(LoadedTerm { documents: statistics?.documents, postings, positions }))
+        field.postings(blocks, &term.text)?.map(|postings| LoadedTerm { postings, positions: None })
+    })
 }
 
 fn field_statistics<'a>(
@@ -128,7 +123,7 @@ impl Prepared {
         let mut terms = vec![0; needs.terms.len()];
         for loaded in &self.segments {
             for (sum, term) in terms.iter_mut().zip(&loaded.terms) {
-                *sum += term.as_ref().map_or(0, |term| u64::from(term.documents));
+                *sum += term.as_ref().map_or(0, |term| term.postings.len() as u64);
             }
         }
         let segments = self.segments.iter().map(|loaded| loaded.live.segment());
@@ -141,7 +136,7 @@ impl Prepared {
         let work = |loaded: &Loaded| {
             let terms = texts.iter().flat_map(|text| &text.terms);
             let postings = terms.flat_map(|&term| &loaded.terms[term]).map(|term| {
-                term.documents as usize * if term.positions.is_some() { PHRASE_COST } else { 1 }
+                term.postings.len() * if term.positions.is_some() { PHRASE_COST } else { 1 }
             });
             let documents = loaded.live.segment().summary().documents as usize;
             postings.sum::<usize>() + loaded.sets.len() * documents

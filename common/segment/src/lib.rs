@@ -26,7 +26,7 @@ pub use family::{
     postings::{Bitset, PADDING, Postings, PostingsWindow, WINDOW, WINDOW_WORDS},
     stats::TermStatistics,
     stats_diff::Removed,
-    terms::{TermEntry, TextField},
+    terms::TextField,
 };
 pub use merge::{MergeInput, merge};
 pub use reader::{ForwardTerm, Row, Segment, fetch};

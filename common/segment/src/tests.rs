@@ -93,9 +93,9 @@ impl Objects {
             attempt_all((0..self.summary.documents).map(|at| segment.row(blocks, at, true)))?;
             attempt_all((0..self.summary.documents).map(|ordinal| {
                 attempt_all(segment.forward(blocks, ordinal)?.into_iter().map(|term| {
-                    let entry = body.find(blocks, str::from_utf8(&term.term).unwrap())?.unwrap();
-                    body.statistics(blocks, &entry)?;
-                    body.postings_with_positions(blocks, &entry)
+                    let term = str::from_utf8(&term.term).unwrap();
+                    body.statistics(blocks, term)?;
+                    body.postings_with_positions(blocks, term)
                 }))
             }))
         });
@@ -144,15 +144,11 @@ async fn terms_positions_forward_rows_and_values_come_back() {
     let body = segment.text_field(field("body")).unwrap();
     let tag = segment.value_field(field("tag")).unwrap();
     let read = cache.read(|blocks| {
-        let entry = body.find(blocks, "be")?.unwrap();
-        assert_eq!(
-            body.statistics(blocks, &entry)?,
-            TermStatistics { documents: 2, occurrences: 3 }
-        );
-        let (postings, positions) = body.postings_with_positions(blocks, &entry)?;
+        assert_eq!(body.statistics(blocks, "be")?, TermStatistics { documents: 2, occurrences: 3 });
+        let (postings, positions) = body.postings_with_positions(blocks, "be")?.unwrap();
         assert_eq!(postings.window(0).unwrap().offsets(), [0, 1]);
         assert_eq!([positions.of(0), positions.of(1)], [&[0][..], &[1, 105]], "shorter first");
-        assert!(body.find(blocks, "b")?.is_none());
+        assert!(body.postings(blocks, "b")?.is_none());
 
         let forward = segment.forward(blocks, 1)?;
         let counts: Vec<_> = forward.iter().map(|term| (&term.term[..], term.count)).collect();

@@ -16,7 +16,7 @@ mod stream;
 
 pub use block::{BlockFile, Extent, block_checksum};
 pub use bucket::{Bucket, Listed, Revision};
-pub use cache::{Attempt, BlockCache, Blocks, Decoded, Pending, SecondTier, attempt_all};
+pub use cache::{Alias, Attempt, BlockCache, Blocks, Decoded, Pending, SecondTier, attempt_all};
 pub use disk::{Disk, FolderDisk, MemoryDisk};
 pub use error::StoreError;
 pub use interposed::{Fault, Gate, Interposer, Method, Request};

@@ -30,12 +30,13 @@ struct Run {
 impl Inverter {
     pub fn add_text(&mut self, document: u32, analyzer: Analyzer, text: &str) {
         self.add(document, |table, stream| {
-            analyzer.analyze(text, |token| stream.push(table.number(token.text.as_bytes())));
+            analyzer
+                .analyze(text, |token| stream.push(table.number(token.onward, token.text.len())));
         });
     }
 
     pub fn add_sort_key(&mut self, document: u32, key: &[u8]) {
-        self.add(document, |table, stream| stream.push(table.number(key)));
+        self.add(document, |table, stream| stream.push(table.number(key, key.len())));
     }
 
     #[inline]

@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::encoding::sorted_strings::head;
+/// A term up to this long is recognized from its slot alone. Nearly all words are.
+const SHORT: usize = 11;
 
 #[derive(Default)]
 pub struct TermTable {
@@ -16,62 +17,99 @@ pub struct TermTable {
     bytes: Vec<u8>,
 }
 
-/// Enough to recognize a short term without a look at its bytes.
 #[derive(Clone, Copy)]
 struct Slot {
     head: u64,
-    length: u32,
+    /// Three more bytes of the term, and then its length, capped at one more than [`SHORT`].
+    tail: u32,
     number: u32,
 }
+
+impl Slot {
+    fn is_short(self) -> bool {
+        usize::from(self.tail as u8) <= SHORT
+    }
+}
+
+/// For each capped length, the bits of a big-endian load that belong to the term.
+const MASKS: [u128; SHORT + 2] = {
+    let (mut masks, mut length) = ([0; SHORT + 2], 0);
+    while length < masks.len() {
+        masks[length] = !(u128::MAX >> (8 * if length < SHORT { length } else { SHORT }));
+        length += 1;
+    }
+    masks
+};
 
 impl TermTable {
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
+    #[inline]
     pub fn term(&self, number: u32) -> &[u8] {
         term(&self.ends, &self.bytes, number)
     }
 
-    #[inline]
-    pub fn number(&mut self, text: &[u8]) -> u32 {
-        let (head, length) = (head(text), text.len() as u32);
-        let hash = hash(&self.hasher, head, text);
-        let found = self.slots.find(hash, |slot| {
-            (slot.head, slot.length) == (head, length)
-                && (length <= 8 || self.term(slot.number) == text)
-        });
-        match found {
-            Some(slot) => slot.number,
-            None => self.insert(hash, head, text),
+    /// The term is the first `length` bytes. With more behind it, no branch hangs on its length.
+    #[inline(always)]
+    pub fn number(&mut self, onward: &[u8], length: usize) -> u32 {
+        let first = onward.first_chunk().copied().unwrap_or_else(|| padded(onward));
+        let capped = length.min(SHORT + 1);
+        let bits = u128::from_be_bytes(first) & MASKS[capped];
+        let slot = Slot {
+            head: (bits >> 64) as u64,
+            tail: (bits >> 32) as u32 | capped as u32,
+            number: 0,
+        };
+        if length <= SHORT
+            && let Some(known) = self.slots.find(short_hash(&self.hasher, slot), |known| {
+                (known.head == slot.head) & (known.tail == slot.tail)
+            })
+        {
+            return known.number;
         }
+        self.long_or_new(slot, &onward[..length])
     }
 
     /// The numbers, in the order of their terms.
     pub fn sorted(&self) -> Vec<u32> {
         let mut slots: Vec<Slot> = self.slots.iter().copied().collect();
-        slots.sort_unstable_by_key(|slot| slot.head);
-        for alike in slots.chunk_by_mut(|left, right| left.head == right.head) {
+        slots.sort_unstable_by_key(|slot| u128::from(slot.head) << 32 | u128::from(slot.tail));
+        for alike in slots.chunk_by_mut(|one, next| (one.head, one.tail) == (next.head, next.tail))
+        {
             alike.sort_unstable_by_key(|slot| self.term(slot.number));
         }
         slots.into_iter().map(|slot| slot.number).collect()
     }
 
     #[inline(never)]
-    fn insert(&mut self, hashed: u64, head: u64, text: &[u8]) -> u32 {
+    fn long_or_new(&mut self, slot: Slot, text: &[u8]) -> u32 {
         let Self { slots, hasher, ends, bytes } = self;
+        let hash = |slot: Slot, text: &[u8]| {
+            if slot.is_short() { short_hash(hasher, slot) } else { hasher.hash_one(text) }
+        };
+        let is_same =
+            |known: &Slot| known.head == slot.head && term(ends, bytes, known.number) == text;
+        let hashed = hash(slot, text);
+        if let Some(known) = slots.find(hashed, is_same) {
+            return known.number;
+        }
         let number = ends.len() as u32;
         bytes.extend_from_slice(text);
         ends.push(bytes.len());
-        slots.insert_unique(hashed, Slot { head, length: text.len() as u32, number }, |slot| {
-            hash(
-                hasher,
-                slot.head,
-                if slot.length <= 8 { &[] } else { term(ends, bytes, slot.number) },
-            )
+        slots.insert_unique(hashed, Slot { number, ..slot }, |&known| {
+            hash(known, if known.is_short() { &[] } else { term(ends, bytes, known.number) })
         });
         number
     }
+}
+
+#[inline(never)]
+fn padded(bytes: &[u8]) -> [u8; 16] {
+    let mut padded = [0; 16];
+    padded[..bytes.len()].copy_from_slice(bytes);
+    padded
 }
 
 #[inline]
@@ -80,7 +118,33 @@ fn term<'a>(ends: &[usize], bytes: &'a [u8], number: u32) -> &'a [u8] {
     &bytes[start..ends[number as usize]]
 }
 
-#[inline]
-fn hash(hasher: &RandomState, head: u64, text: &[u8]) -> u64 {
-    if text.len() <= 8 { hasher.hash_one(head) } else { hasher.hash_one(text) }
+#[inline(always)]
+fn short_hash(hasher: &RandomState, slot: Slot) -> u64 {
+    hasher.hash_one((slot.head, slot.tail))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..<_>::default() })]
+
+        #[test]
+        fn terms_come_out_distinct_and_sorted_whatever_follows_them(
+            terms in prop::collection::vec(("(a{8})?[\\x00a]{0,6}", "[\\x00az]{0,20}"), 0..200),
+        ) {
+            let mut table = TermTable::default();
+            for (term, after) in &terms {
+                let number = table.number(format!("{term}{after}").as_bytes(), term.len());
+                prop_assert_eq!(table.term(number), term.as_bytes());
+            }
+            let expected: BTreeSet<_> = terms.iter().map(|(term, _)| term.as_bytes()).collect();
+            prop_assert!(table.sorted().into_iter().map(|number| table.term(number)).eq(expected));
+        }
+    }
 }

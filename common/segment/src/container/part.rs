@@ -6,7 +6,7 @@ use ysearch_model::{
     Malformed,
     wire::{Reader, Writer},
 };
-use ysearch_store::{Attempt, BlockFile, BlockStream, Blocks, Decoded, Extent, StoreError};
+use ysearch_store::{Alias, Attempt, BlockFile, BlockStream, Blocks, Decoded, Extent, StoreError};
 
 use super::{BlockIndex, Family, Output};
 
@@ -61,13 +61,17 @@ impl<'a> Part<'a> {
     pub fn get<T: Decoded>(
         self,
         blocks: &mut Blocks<'_>,
-        file: &Arc<BlockFile>,
+        (file, alias): (&Arc<BlockFile>, Option<Alias>),
         (home, block): (&BlockIndex, usize),
         decode: impl FnOnce(&[u8]) -> Result<T, Malformed>,
     ) -> Attempt<Arc<T>> {
         match self {
-            Self::Inline(bytes) => home.check(blocks, block, decode(bytes).map(Arc::new)),
-            Self::Apart(at) => blocks.get(file, at, decode),
+            Self::Inline(bytes) => {
+                let decoded = home.check(blocks, block, decode(bytes).map(Arc::new))?;
+                alias.inspect(|&alias| blocks.keep_as(alias, &decoded));
+                Ok(decoded)
+            }
+            Self::Apart(at) => blocks.get_as(alias, file, at, decode),
         }
     }
 

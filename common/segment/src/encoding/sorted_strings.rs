@@ -13,7 +13,7 @@ pub struct SortedStrings {
 
 /// A string's first eight bytes. Where heads differ, they order as their strings do.
 #[inline]
-pub fn head(string: &[u8]) -> u64 {
+fn head(string: &[u8]) -> u64 {
     match string.first_chunk() {
         Some(first) => u64::from_be_bytes(*first),
         None => {

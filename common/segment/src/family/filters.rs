@@ -115,7 +115,7 @@ impl ValueField {
         let index = &self.values.0;
         let part = index.check(blocks, entry.block, Part::read(&mut entry.body()))?;
         let decode = |bytes: &[u8]| Postings::decode_documents(bytes, self.documents);
-        part.get(blocks, &index.file, (index, entry.block), decode).map(Some)
+        part.get(blocks, (&index.file, None), (index, entry.block), decode).map(Some)
     }
 
     pub fn column(&self, blocks: &mut Blocks<'_>) -> Attempt<Arc<Column>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ysearch_model::{FieldId, Malformed};
 use ysearch_proto::storage::{FieldSummary, TextFieldIndex};
-use ysearch_store::{Attempt, BlockFile, Blocks};
+use ysearch_store::{Alias, Attempt, BlockFile, Blocks};
 
 use super::{
     lengths::{self, Lengths},
@@ -94,10 +94,6 @@ pub struct TextField {
     pub(crate) positions: Arc<BlockFile>,
 }
 
-/// A term that a field holds.
-#[derive(Clone, Debug)]
-pub struct TermEntry(Entry);
-
 impl TextField {
     pub(crate) fn open(
         index: TextFieldIndex,
@@ -124,41 +120,48 @@ impl TextField {
         self.lengths.get(blocks, |bytes| Lengths::decode(bytes, self.documents))
     }
 
-    /// The term's statistics come in the same round as its entry.
-    pub fn find(&self, blocks: &mut Blocks<'_>, term: &str) -> Attempt<Option<TermEntry>> {
-        let Some(block) = self.terms.0.block_of_key(term.as_bytes()) else { return Ok(None) };
-        let entry = self.terms.find_in(blocks, block, term.as_bytes());
-        Ok(entry.inspect_err(|_| self.stats.want(blocks, block))?.map(TermEntry))
+    /// Zeros for a term that the field lacks. It takes one round, and reads no postings.
+    pub fn statistics(&self, blocks: &mut Blocks<'_>, term: &str) -> Attempt<TermStatistics> {
+        let Some(block) = self.terms.0.block_of_key(term.as_bytes()) else {
+            return Ok(TermStatistics::default());
+        };
+        let statistics = self.stats.get(blocks, block, stats::decode);
+        let entry = self.terms.find_in(blocks, block, term.as_bytes())?;
+        entry.map_or(Ok(TermStatistics::default()), |entry| Ok(statistics?[entry.place]))
     }
 
-    pub fn statistics(&self, blocks: &mut Blocks<'_>, term: &TermEntry) -> Attempt<TermStatistics> {
-        Ok(self.stats.get(blocks, term.0.block, stats::decode)?[term.0.place])
-    }
-
-    pub fn postings(&self, blocks: &mut Blocks<'_>, term: &TermEntry) -> Attempt<Arc<Postings>> {
-        let [postings, _] = self.parts(blocks, term)?;
-        postings.get(blocks, &self.postings, (&self.terms.0, term.0.block), |bytes| {
-            Postings::decode_scored(bytes, self.documents)
-        })
+    pub fn postings(&self, blocks: &mut Blocks<'_>, term: &str) -> Attempt<Option<Arc<Postings>>> {
+        let alias = Alias::new(&self.postings, self.id.0, term.as_bytes());
+        if let Some(postings) = alias.and_then(|alias| blocks.by_alias(alias)) {
+            return Ok(Some(postings));
+        }
+        let Some(entry) = self.terms.find(blocks, term.as_bytes())? else { return Ok(None) };
+        let [part, _] = self.parts(blocks, &entry)?;
+        let decode = |bytes: &[u8]| Postings::decode_scored(bytes, self.documents);
+        part.get(blocks, (&self.postings, alias), (&self.terms.0, entry.block), decode).map(Some)
     }
 
     /// Both come in one round.
     pub fn postings_with_positions(
         &self,
         blocks: &mut Blocks<'_>,
-        term: &TermEntry,
-    ) -> Attempt<(Arc<Postings>, Arc<Positions>)> {
-        let [_, part] = self.parts(blocks, term)?;
-        let postings = self.postings(blocks, term);
+        term: &str,
+    ) -> Attempt<Option<(Arc<Postings>, Arc<Positions>)>> {
+        let Some(postings) = self.postings(blocks, term).transpose() else { return Ok(None) };
+        let alias = Alias::new(&self.positions, self.id.0, term.as_bytes());
+        if let Some(positions) = alias.and_then(|alias| blocks.by_alias(alias)) {
+            return Ok(Some((postings?, positions)));
+        }
+        let Some(entry) = self.terms.find(blocks, term.as_bytes())? else { return Ok(None) };
+        let [_, part] = self.parts(blocks, &entry)?;
         let postings = postings.inspect_err(|_| part.want(blocks, &self.positions))?;
+        let decode = |bytes: &[u8]| Positions::decode(bytes, &postings);
         let positions =
-            part.get(blocks, &self.positions, (&self.terms.0, term.0.block), |bytes| {
-                Positions::decode(bytes, &postings)
-            })?;
-        Ok((postings, positions))
+            part.get(blocks, (&self.positions, alias), (&self.terms.0, entry.block), decode)?;
+        Ok(Some((postings, positions)))
     }
 
-    fn parts<'a>(&self, blocks: &mut Blocks<'_>, term: &'a TermEntry) -> Attempt<[Part<'a>; 2]> {
-        self.terms.0.check(blocks, term.0.block, Part::read_two(term.0.body()))
+    fn parts<'a>(&self, blocks: &mut Blocks<'_>, entry: &'a Entry) -> Attempt<[Part<'a>; 2]> {
+        self.terms.0.check(blocks, entry.block, Part::read_two(entry.body()))
     }
 }

@@ -92,8 +92,8 @@ fn terms(
 ) -> Attempt<Vec<(ForwardTerm, Vec<u32>, u8)>> {
     attempt_all(segment.forward(blocks, ordinal)?.into_iter().map(|term| {
         let field = segment.text_field(term.field).unwrap();
-        let entry = field.find(blocks, str::from_utf8(&term.term).unwrap())?.unwrap();
-        let (postings, positions) = field.postings_with_positions(blocks, &entry)?;
+        let text = str::from_utf8(&term.term).unwrap();
+        let (postings, positions) = field.postings_with_positions(blocks, text)?.unwrap();
         let window = postings.window(ordinal as usize / WINDOW).unwrap();
         let posting =
             window.offsets().binary_search(&((ordinal as usize % WINDOW) as u16)).unwrap();
@@ -160,8 +160,8 @@ async fn fold(cache: &BlockCache, segment: &Segment, sum: &mut Fold) {
         for number in 0..field.terms.0.entries() {
             let read = cache.read(|blocks| {
                 let term = field.terms.entry(blocks, number)?.key().to_vec();
-                let entry = field.find(blocks, str::from_utf8(&term).unwrap())?.unwrap();
-                Ok((term, field.statistics(blocks, &entry)?))
+                let statistics = field.statistics(blocks, str::from_utf8(&term).unwrap())?;
+                Ok((term, statistics))
             });
             let (term, TermStatistics { documents, occurrences }) = read.await.unwrap();
             add((id, Some(term)), documents, occurrences.into());

@@ -59,13 +59,33 @@ pub fn attempt_all<T>(attempts: impl IntoIterator<Item = Attempt<T>>) -> Attempt
 
 /// A file's identity, and an offset in it.
 type Key = (u128, u64);
+
+/// What a decoded block is cached under: its file, and its offset or else a name that its reader
+/// gives it. With a name, a warm read skips the blocks that lead to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Alias(u128, u128);
+
+impl Alias {
+    /// `group` tells apart the lists of names in one file. Nothing for a name of over 15 bytes.
+    pub fn new(file: &BlockFile, group: u32, name: &[u8]) -> Option<Self> {
+        let mut bytes = [0; 16];
+        bytes[..15].get_mut(..name.len())?.copy_from_slice(name);
+        bytes[15] = name.len() as u8 + 1;
+        Some(Self(file.identity ^ u128::from(group) << 64, u128::from_le_bytes(bytes)))
+    }
+
+    fn of_place(file: &BlockFile, at: Extent) -> Self {
+        Self(file.identity, at.offset.into())
+    }
+}
+
 type Entry = Arc<dyn Decoded>;
 
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<Key, Entry> for ByBytes {
-    fn weight(&self, _: &Key, entry: &Entry) -> u64 {
+impl Weighter<Alias, Entry> for ByBytes {
+    fn weight(&self, _: &Alias, entry: &Entry) -> u64 {
         (entry.heap_bytes() + ENTRY_BYTES) as u64
     }
 }
@@ -74,7 +94,7 @@ impl Weighter<Key, Entry> for ByBytes {
 #[derive(Clone)]
 pub struct BlockCache {
     fetcher: Arc<Fetcher>,
-    entries: Arc<Cache<Key, Entry, ByBytes>>,
+    entries: Arc<Cache<Alias, Entry, ByBytes>>,
 }
 
 impl BlockCache {
@@ -165,14 +185,36 @@ impl Blocks<'_> {
         at: Extent,
         decode: impl FnOnce(&[u8]) -> Result<T, Malformed>,
     ) -> Attempt<Arc<T>> {
-        let key = (file.identity, at.offset);
-        let entry: Arc<dyn Any + Send + Sync> = match self.cache.entries.get(&key) {
+        self.get_as(None, file, at, decode)
+    }
+
+    /// A block that was read under this alias, if it is still cached.
+    pub fn by_alias<T: Decoded>(&self, alias: Alias) -> Option<Arc<T>> {
+        let entry: Arc<dyn Any + Send + Sync> = self.cache.entries.get(&alias)?;
+        entry.downcast().ok()
+    }
+
+    /// For what was decoded from a piece of another block.
+    pub fn keep_as<T: Decoded>(&self, alias: Alias, decoded: &Arc<T>) {
+        self.cache.entries.insert(alias, decoded.clone());
+    }
+
+    /// A block is always to be given the same alias, or none.
+    pub fn get_as<T: Decoded>(
+        &mut self,
+        alias: Option<Alias>,
+        file: &Arc<BlockFile>,
+        at: Extent,
+        decode: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+    ) -> Attempt<Arc<T>> {
+        let (key, alias) = ((file.identity, at.offset), alias.unwrap_or(Alias::of_place(file, at)));
+        let entry: Arc<dyn Any + Send + Sync> = match self.cache.entries.get(&alias) {
             Some(entry) => entry,
             None => match self.take(file, at)? {
                 Held::Decoded(entry) => entry,
                 Held::Checked(bytes) => {
                     let entry: Entry = Arc::new(self.check(file, at, decode(&bytes))?);
-                    self.cache.entries.insert(key, entry.clone());
+                    self.cache.entries.insert(alias, entry.clone());
                     self.held.insert(key, Held::Decoded(entry.clone()));
                     entry
                 }
@@ -184,7 +226,8 @@ impl Blocks<'_> {
     /// Adds a block to this round that cannot be decoded before another has come.
     pub fn want(&mut self, file: &Arc<BlockFile>, at: Extent) {
         let key = (file.identity, at.offset);
-        let at_hand = self.held.contains_key(&key) || self.cache.entries.contains_key(&key);
+        let at_hand = self.held.contains_key(&key)
+            || self.cache.entries.contains_key(&Alias::of_place(file, at));
         if file.inline.is_none() && !at_hand {
             self.wanted.push((file.clone(), at));
         }

@@ -1,0 +1,53 @@
+//! nDCG@10, with binary gains, on a judged collection in `judged/`: `docs.jsonl` with an `id` and
+//! a `body`, `queries.jsonl` with an `id` and a `text`, and `qrels.tsv` (query, document, grade).
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use serde::Deserialize;
+use ysearch_bench::corpus;
+use ysearch_proto::v1::SearchRequest;
+
+use crate::served::{NAMESPACE, Served};
+
+#[derive(Deserialize)]
+struct Topic {
+    id: String,
+    text: String,
+}
+
+pub fn run() -> Result<()> {
+    if !corpus::path("judged")?.exists() {
+        println!("\nRelevance was not measured: the data folder has no judged/.");
+        return Ok(());
+    }
+    let (judgements, mut relevant) =
+        (corpus::read("judged/qrels.tsv")?, HashMap::<_, HashSet<_>>::new());
+    for line in judgements.lines() {
+        if let [topic, document, grade] = line.split('\t').collect::<Vec<_>>()[..]
+            && grade.parse::<i32>()? > 0
+        {
+            relevant.entry(topic).or_default().insert(document);
+        }
+    }
+    let served = Served::start("judged-data")?;
+    served.push(&corpus::path("judged/docs.jsonl")?)?;
+    let (mut sum, mut topics) = (0.0, 0);
+    for line in corpus::read("judged/queries.jsonl")?.lines() {
+        let Topic { id, text } = serde_json::from_str(line)?;
+        let Some(relevant) = relevant.get(&*id) else { continue };
+        let reply = served.search(SearchRequest {
+            namespace: NAMESPACE.into(),
+            text: Some(text),
+            search_fields: vec!["body".into()],
+            ..SearchRequest::default()
+        })?;
+        let gain = |rank: usize| 1.0 / (rank as f64 + 2.0).log2();
+        let found = reply.hits.iter().enumerate().filter(|(_, hit)| relevant.contains(&*hit.key));
+        let ideal: f64 = (0..relevant.len().min(10)).map(gain).sum();
+        sum += found.map(|(rank, _)| gain(rank)).sum::<f64>() / ideal;
+        topics += 1;
+    }
+    println!("\nnDCG@10 over {topics} judged queries: {:.4}", sum / f64::from(topics));
+    Ok(())
+}
