@@ -11,7 +11,7 @@ use tonic::{
 };
 use ysearch_model::{Entropy, SystemEntropy};
 use ysearch_proto::v1::{
-    admin_client::AdminClient, ingest_client::IngestClient, namespaces_client::NamespacesClient,
+    admin_client::AdminClient, ingest_client::IngestClient, maintenance_client::MaintenanceClient, namespaces_client::NamespacesClient,
     search_client::SearchClient,
 };
 use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
@@ -74,6 +74,15 @@ impl ClientOptions {
 impl Client {
     pub fn ingest(&self) -> IngestClient<Channel> {
         IngestClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn maintenance(&self) -> MaintenanceClient<Channel> {
+        MaintenanceClient::new(self.channel.clone())
+    }
+
+    /// For a call that has no idempotency key, and whose repetition could undo a later write.
+    pub fn without_retries(&self) -> Self {
+        Self { retry_for: Duration::ZERO, ..self.clone() }
     }
 
     pub fn search(&self) -> SearchClient<Channel> {

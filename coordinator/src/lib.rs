@@ -4,6 +4,7 @@
 mod admin;
 mod http;
 mod ingest;
+mod maintenance;
 mod namespaces;
 mod node;
 mod pin;
@@ -25,7 +26,7 @@ use tower::util::MapResponseLayer;
 use ysearch_catalog::{Archive, Follower};
 use ysearch_model::{Clock, Entropy, Limits, NamespaceName};
 use ysearch_proto::v1::{
-    admin_server::AdminServer, ingest_server::IngestServer, namespaces_server::NamespacesServer,
+    admin_server::AdminServer, ingest_server::IngestServer, maintenance_server::MaintenanceServer, namespaces_server::NamespacesServer,
     search_server::SearchServer,
 };
 use ysearch_service::{
@@ -107,6 +108,7 @@ impl Coordinator {
             .add_service(AdminServer::new(self.clone()))
             .add_service(SearchServer::new(self.clone()).max_decoding_message_size(most))
             .add_service(NamespacesServer::new(self.clone()).max_decoding_message_size(most))
+            .add_service(MaintenanceServer::new(self.clone()))
             .into_axum_router()
     }
 

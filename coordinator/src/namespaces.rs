@@ -53,6 +53,7 @@ impl Namespaces for Coordinator {
             documents: state.documents(),
             segments: state.segments.len() as u64,
             bytes: state.bytes(),
+            reclaimable_bytes: state.reclaimable_bytes,
             schema_version: state.schema.version,
             statistics_epoch: state.statistics_epoch.0.0,
             conditions: conditions.map(|(name, message)| Condition { name, message }).collect(),

@@ -9,9 +9,10 @@ use crate::Coordinator;
 
 /// What a request says about its generation. The default is the current one, give or take a poll.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wanted {
+pub struct Wanted<'a> {
     pub at_least: Option<GenerationNumber>,
     pub at: Option<GenerationNumber>,
+    pub snapshot: Option<&'a str>,
     pub is_strong: bool,
     /// Check `latest` first.
     pub refreshes: bool,
@@ -23,14 +24,14 @@ pub struct Pin {
     pub stale: Option<String>,
 }
 
-impl Wanted {
+impl<'a> Wanted<'a> {
     pub const REFRESHED: Self =
-        Self { at_least: None, at: None, is_strong: false, refreshes: true };
+        Self { at_least: None, at: None, snapshot: None, is_strong: false, refreshes: true };
 
     pub fn read(
         min_generation: Option<u64>,
         consistency: i32,
-        at: Option<&str>,
+        at: Option<&'a str>,
     ) -> ServiceResult<Self> {
         let consistency = Consistency::try_from(consistency)
             .map_err(|unknown| ServiceError::invalid(unknown).context("consistency"))?;
@@ -40,13 +41,9 @@ impl Wanted {
                 "`at` names one generation, so it cannot go with min_generation or a strong read",
             ));
         }
-        let number = |at: &str| {
-            at.parse().map(GenerationNumber).map_err(|_| {
-                ServiceError::invalid(format!("`at` takes the number of a generation, not {at:?}"))
-            })
-        };
-        let (at_least, at) = (min_generation.map(GenerationNumber), at.map(number).transpose()?);
-        Ok(Self { at_least, at, is_strong, refreshes: false })
+        let number = at.and_then(|at| at.parse().ok()).map(GenerationNumber);
+        let (at_least, snapshot) = (min_generation.map(GenerationNumber), at.filter(|_| number.is_none()));
+        Ok(Self { at_least, at: number, snapshot, is_strong, refreshes: false })
     }
 }
 
@@ -54,11 +51,11 @@ impl Coordinator {
     pub(crate) async fn pin(
         &self,
         namespace: &NamespaceName,
-        wanted: Wanted,
+        wanted: Wanted<'_>,
     ) -> ServiceResult<Pin> {
-        let Wanted { at_least, at, is_strong, refreshes } = wanted;
+        let Wanted { at_least, at, snapshot, is_strong, refreshes } = wanted;
         let follower = &self.0.parts.follower;
-        let is_plain = at.is_none() && !is_strong && self.0.fixed.get().is_none();
+        let is_plain = at.is_none() && snapshot.is_none() && !is_strong && self.0.fixed.get().is_none();
         let fresh = (is_plain && !refreshes).then(|| follower.fresh(namespace)).flatten();
         let Seen { generation, stale } = match fresh {
             Some(generation) if Some(generation.id.number) >= at_least => {
@@ -71,8 +68,12 @@ impl Coordinator {
         Ok(Pin { pinned, stale })
     }
 
-    async fn find(&self, namespace: &NamespaceName, wanted: Wanted) -> ServiceResult<Seen> {
+    async fn find(&self, namespace: &NamespaceName, mut wanted: Wanted<'_>) -> ServiceResult<Seen> {
         let follower = &self.0.parts.follower;
+        if let Some(name) = wanted.snapshot {
+            // A name can be removed and given again, so only the newest generation knows it.
+            wanted.at = Some(follower.refresh(namespace).await?.generation.number_of(namespace, name)?);
+        }
         if let Some(fixed) = self.0.fixed.get() {
             return self
                 .back_to(namespace, crate::node::head(fixed, namespace, wanted)?, wanted.at)

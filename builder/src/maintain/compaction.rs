@@ -79,15 +79,18 @@ impl Maintainer {
         let before = self.press.heads.existing(namespace).await?;
         let (mut head, mut merges, mut rounds) = (before.clone(), 0, 0);
         // Once a round has gone through whole, what was written since is not this call's work.
-        let mut has_gone_through = false;
+        let mut whole_rounds = 0;
         loop {
-            let rewrite = match (has_gone_through, how.full || how.purge_deleted) {
-                (true, _) => Rewrite::None,
-                (false, true) => Rewrite::AnyDead,
-                (false, false) => usual.rewrite,
+            let rewrite = match whole_rounds {
+                // The first rewrite lists the dead words in its statistics diff, and the second
+                // drops that.
+                0 | 1 if how.purge_deleted => Rewrite::AnyTrace,
+                0 if how.full => Rewrite::AnyDead,
+                0 => usual.rewrite,
+                _ => Rewrite::None,
             };
             let is_ours = |segment: &&Arc<ActiveSegment>| {
-                !has_gone_through || segment.summary.highest_stamp <= before.state.highest_stamp.0
+                whole_rounds == 0 || segment.summary.highest_stamp <= before.state.highest_stamp.0
             };
             let planned = plan(
                 head.state.segments.iter().filter(is_ours).cloned(),
@@ -108,7 +111,7 @@ impl Maintainer {
                 for job in jobs {
                     merges += u64::from(job.run(&self.compacting).await?);
                 }
-                has_gone_through |= merges == wanted;
+                whole_rounds += usize::from(merges == wanted);
             } else {
                 sleep(BUSY_POLL).await;
             }

@@ -31,6 +31,8 @@ pub enum Rewrite {
     None,
     MostlyDead,
     AnyDead,
+    /// Also those whose statistics diff names the words of dead documents.
+    AnyTrace,
 }
 
 impl Policy {
@@ -73,7 +75,8 @@ pub fn plan(segments: impl Iterator<Item = Arc<ActiveSegment>>, policy: Policy) 
     let is_wasteful = |segment: &Arc<ActiveSegment>| match policy.rewrite {
         Rewrite::None => false,
         Rewrite::MostlyDead => live_bytes(segment) * 3 < segment.summary.bytes * 2,
-        Rewrite::AnyDead => segment.live_records() < segment.summary.records,
+        Rewrite::AnyTrace if segment.summary.names_dead_terms => true,
+        Rewrite::AnyDead | Rewrite::AnyTrace => segment.live_records() < segment.summary.records,
     };
     let (mut tiers, mut left) = (BTreeMap::<u32, Merge>::new(), Vec::new());
     for segment in segments {

@@ -3,6 +3,7 @@
 mod catalog;
 mod cluster;
 mod export;
+mod maintenance;
 mod namespace;
 mod push;
 mod read;
@@ -40,9 +41,13 @@ pub enum ClientCommand {
     /// List, describe, copy or drop namespaces
     #[command(subcommand)]
     Namespace(namespace::NamespaceCommand),
-    /// Inspect a namespace's history and stored objects
+    /// Inspect, keep or restore a namespace's generations
     #[command(subcommand)]
     Catalog(catalog::CatalogCommand),
+    /// Merge segments now, and wait
+    Compact(maintenance::Compact),
+    /// Run one pass of garbage collection
+    Gc(Namespace),
     /// Inspect, change or recover the control plane
     #[command(subcommand)]
     Cluster(cluster::ClusterCommand),
@@ -62,6 +67,8 @@ impl ClientCommand {
             Self::Schema(command) => command.run(client).await,
             Self::Analyze(command) => command.run(client).await,
             Self::Namespace(command) => command.run(client).await,
+            Self::Compact(command) => command.run(client).await,
+            Self::Gc(namespace) => maintenance::collect(client, &namespace).await,
             Self::Catalog(command) => command.run(client).await,
             Self::Cluster(command) => command.run(client).await,
             Self::Locate(command) => command.run(client).await,

@@ -59,9 +59,12 @@ impl NamespaceCommand {
                 client.show(&reply, |reply| Ok(summary(reply, "record")))
             }
             Self::Drop(namespace) => {
+                let client = &client.without_retries();
                 let reply = call!(client, namespaces.drop(namespace.request())).await?;
+                let (name, before) = (namespace.name(), reply.generation.saturating_sub(1));
+                output::note(format_args!("`ysearch catalog restore {name} {before}` undoes this"));
                 client.show(&reply, |reply| {
-                    Ok(format!("dropped {} in generation {}", namespace.name(), reply.generation))
+                    Ok(format!("dropped {name} in generation {}", reply.generation))
                 })
             }
         }
@@ -73,6 +76,7 @@ fn description_table(description: &Description) -> Result<String> {
     table.add(["documents", &HumanCount(description.documents).to_string()]);
     table.add(["segments", &description.segments.to_string()]);
     table.add(["size", &ByteSize(description.bytes).to_string()]);
+    table.add(["reclaimable", &ByteSize(description.reclaimable_bytes).to_string()]);
     table.add(["generation", &description.generation.to_string()]);
     table.add(["fencing epoch", &description.fencing_epoch]);
     table.add(["schema version", &description.schema_version.to_string()]);

@@ -2,6 +2,7 @@
 //! stamped later and a failure leaves a known prefix of the input.
 
 use std::{
+    fmt::Display,
     fs::File,
     io::Write,
     path::{Path, PathBuf},
@@ -11,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::sync::mpsc;
-use ysearch_model::{DEFAULT_KEY, NamespaceName};
+use ysearch_model::{DEFAULT_KEY, NamespaceName, Schema};
 use ysearch_proto::v1::{
     FlushMode, FlushRequest, PushRequest, RefusedLine, WriteResponse, WriteState,
 };
@@ -46,7 +47,7 @@ pub struct Push {
 }
 
 #[derive(Debug, Default, clap::Args)]
-pub(super) struct PushOptions {
+struct PushOptions {
     /// The key field of a new namespace [default: id]
     #[arg(long, value_name = "FIELD")]
     key: Option<String>,
@@ -84,10 +85,22 @@ impl Push {
         let progress = progress_bar(input::total_bytes(&self.files)?)?;
         let schema = current_schema(client, &self.namespace).await?;
         let key = self.options.key.as_ref().or(schema.as_ref().map(|schema| &schema.key));
-        let target = Target { key: key.map_or(DEFAULT_KEY, String::as_str).to_owned(), schema };
+        let key = key.map_or(DEFAULT_KEY, String::as_str).to_owned();
+        let target = Target { key, schema: schema.clone() };
         let input = Input { options: self.input, target, progress: progress.clone() };
-        let batches = input.read_ahead(self.files);
-        Upload::new(client, &self.namespace, self.options, progress).send_all(batches).await
+        let upload = Upload {
+            client,
+            namespace: self.namespace.name(),
+            options: self.options,
+            progress,
+            schema,
+            total: WriteResponse::default(),
+            receipts: Vec::new(),
+            reached: None,
+            refused_count: 0,
+            refused_file: None,
+        };
+        upload.send_all(input.read_ahead(self.files)).await
     }
 }
 
@@ -103,11 +116,13 @@ fn progress_bar(total_bytes: Option<u64>) -> Result<ProgressBar> {
         .with_finish(ProgressFinish::AndClear))
 }
 
-pub(super) struct Upload<'a> {
+struct Upload<'a> {
     client: &'a Client,
     namespace: String,
     options: PushOptions,
     progress: ProgressBar,
+    /// The last that the user has seen or applied.
+    schema: Option<Schema>,
     total: WriteResponse,
     /// Of the batches that are not known to be published.
     receipts: Vec<String>,
@@ -117,27 +132,8 @@ pub(super) struct Upload<'a> {
     refused_file: Option<(PathBuf, File)>,
 }
 
-impl<'a> Upload<'a> {
-    pub fn new(
-        client: &'a Client,
-        namespace: &Namespace,
-        options: PushOptions,
-        progress: ProgressBar,
-    ) -> Self {
-        Self {
-            client,
-            namespace: namespace.name(),
-            options,
-            progress,
-            total: WriteResponse::default(),
-            receipts: Vec::new(),
-            reached: None,
-            refused_count: 0,
-            refused_file: None,
-        }
-    }
-
-    pub async fn send_all(
+impl Upload<'_> {
+    async fn send_all(
         mut self,
         mut batches: mpsc::Receiver<Result<Batch>>,
     ) -> Result<WriteResponse> {
@@ -158,10 +154,8 @@ impl<'a> Upload<'a> {
             let refused = counted(self.refused_count, "document");
             output::note(format_args!("refused {refused}{}", kept.unwrap_or_default()));
         }
-        match sent.and(flushed.map_err(Into::into)) {
-            Ok(()) => Ok(self.total),
-            Err(error) => Err(anyhow!("{error:#}\n{}", self.how_far(&error))),
-        }
+        sent.and(flushed.map_err(Into::into)).inspect_err(|error| self.say_how_far(error))?;
+        Ok(self.total)
     }
 
     async fn send(&mut self, batch: &Batch) -> Result<()> {
@@ -186,11 +180,8 @@ impl<'a> Upload<'a> {
             }
             Err(error) => return Err(error.into()),
         };
-        if let Some(schema) = reply.inferred_schema_json.take()
-            && self.total.inferred_schema_json.as_ref() != Some(&schema)
-        {
-            self.note(format!("inferred {}", schema_table(&schema)?));
-            self.total.inferred_schema_json = Some(schema);
+        if let Some(json) = reply.inferred_schema_json.take() {
+            self.show_inferred(json, batch)?;
         }
         self.set_aside(batch, std::mem::take(&mut reply.refused))?;
         self.reached = Some(batch.locate(batch.len() as u64));
@@ -207,11 +198,22 @@ impl<'a> Upload<'a> {
         let refused = call!(self.client, ingest.push(request)).await.ok()?.refused;
         let RefusedLine { line, cause } = refused.first()?;
         let cause = batch.fault(*line).unwrap_or(cause);
-        let hint = match refused.len() < batch.len() {
-            true => "\n--skip-bad pushes the other documents, and keeps the bad ones in a file",
-            false => "",
-        };
-        Some(anyhow!("{}: {cause}{hint}", batch.locate(*line)))
+        if refused.len() < batch.len() {
+            self.note("--skip-bad pushes the good documents, and keeps the bad ones in a file");
+        }
+        Some(anyhow!("{}: {cause}", batch.locate(*line)))
+    }
+
+    /// Each batch of a dry run infers afresh, so only a schema with a new field is shown.
+    fn show_inferred(&mut self, json: String, batch: &Batch) -> Result<()> {
+        let (schema, earlier) = (Schema::from_json(&json)?, self.schema.as_ref());
+        let is_known = |old: &Schema| schema.fields.iter().all(|field| old.index_of(&field.name).is_some());
+        if !earlier.is_some_and(is_known) {
+            self.note(format!("inferred {}", schema_table(&json)?));
+            input::lookalikes(&schema, earlier, batch).iter().for_each(|warning| self.note(warning));
+            (self.schema, self.total.inferred_schema_json) = (Some(schema), Some(json));
+        }
+        Ok(())
     }
 
     fn set_aside(&mut self, batch: &Batch, refused: Vec<RefusedLine>) -> Result<()> {
@@ -264,22 +266,19 @@ impl<'a> Upload<'a> {
         total.superseded_keys.truncate(Written::MAX_NAMED_KEYS);
     }
 
-    fn how_far(&self, error: &anyhow::Error) -> String {
+    fn say_how_far(&self, error: &anyhow::Error) {
         let code = error.downcast_ref::<ServiceError>().map(|error| error.code);
-        let done = match &self.reached {
-            Some(place) => format!("{}, up to {place}", summary(&self.total, "document")),
-            None if code.is_some() => "no write was confirmed".to_owned(),
-            None => "nothing was written".to_owned(),
-        };
-        match code {
-            Some(ErrorCode::Conflict) => {
-                self.reached.as_ref().map(|place| format!("sent up to {place}")).unwrap_or_default()
-            }
-            _ => done,
+        match (&self.reached, code) {
+            (Some(place), Some(ErrorCode::Conflict)) => self.note(format!("sent up to {place}")),
+            (Some(place), _) => self.note(format!("{}, up to {place}", summary(&self.total, "document"))),
+            // A conflict says itself what stands.
+            (None, Some(ErrorCode::Conflict)) => {}
+            (None, Some(_)) => self.note("no write was confirmed"),
+            (None, None) => self.note("nothing was written"),
         }
     }
 
-    fn note(&self, message: String) {
+    fn note(&self, message: impl Display) {
         self.progress.suspend(|| output::note(message));
     }
 }

@@ -63,7 +63,7 @@ enum Operator {
 /// Which generation a read sees.
 #[derive(Debug, clap::Args)]
 struct Freshness {
-    /// Read an earlier generation
+    /// Read an earlier generation, by its number or a snapshot's name
     #[arg(long, value_name = "GENERATION")]
     at: Option<String>,
     /// Read at least this generation, which a write printed

@@ -54,14 +54,14 @@ pub(super) fn read_schema(file: &Path) -> Result<String> {
     Ok(serde_json::to_string(&draft.with_context(|| format!("the schema in {}", file.display()))?)?)
 }
 
-/// Nothing if the namespace does not exist.
+/// Nothing if the namespace does not exist, or if its `latest` is damaged, which a write mends.
 pub(super) async fn current_schema(
     client: &Client,
     namespace: &Namespace,
 ) -> Result<Option<Schema>> {
     match call!(client, namespaces.get_schema(namespace.request())).await {
         Ok(reply) => Ok(Some(Schema::from_json(&reply.schema_json)?)),
-        Err(error) if error.code == ErrorCode::NotFound => Ok(None),
+        Err(error) if matches!(error.code, ErrorCode::NotFound | ErrorCode::Damaged) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }

@@ -3,6 +3,7 @@
 
 mod batch;
 mod json;
+mod lookalikes;
 mod parquet;
 mod source;
 mod table;
@@ -15,19 +16,19 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-pub use batch::{Batch, Batcher, Found, Place};
+pub use batch::Batch;
 use bytesize::ByteSize;
 use encoding_rs::Encoding;
 use indicatif::ProgressBar;
+pub use lookalikes::lookalikes;
 pub use source::{read_text, total_bytes};
 use tokio::sync::mpsc;
 use ysearch_model::Schema;
 
-use self::{source::Source, table::TableOptions};
-use crate::output;
+use self::{batch::{Batcher, Found, Place}, source::Source, table::TableOptions};
 
 /// Enough to make a batch's two syncs negligible, and a fair sample to infer a schema from.
-pub const BATCH_SIZE: ByteSize = ByteSize::mib(4);
+const BATCH_SIZE: ByteSize = ByteSize::mib(4);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct InputOptions {
@@ -127,10 +128,7 @@ impl Input {
         let told = if is_parquet { Format::Parquet } else { format_of(path, source.head()) };
         match self.options.format.unwrap_or(told) {
             Format::Json => json::open(source),
-            Format::Csv => {
-                let note = |message| self.progress.suspend(|| output::note(message));
-                table::open(source, &self.options.table, &self.target, &note)
-            }
+            Format::Csv => table::open(source, &self.options.table, &self.target, &self.progress),
             Format::Parquet => {
                 let (file, uncounted_bytes) = source.into_file(path)?;
                 parquet::open(file, uncounted_bytes, &self.progress)

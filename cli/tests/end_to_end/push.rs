@@ -1,5 +1,7 @@
 //! `push` and its flags.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::harness::Server;
@@ -74,6 +76,19 @@ fn a_dry_run_shows_the_schema_and_writes_nothing() {
     );
     assert!(output.stdout.contains("checked 1 document"));
     assert_eq!(server.json(&["namespace", "list"])["namespaces"], json!([]));
+}
+
+#[test]
+fn text_that_looks_like_a_number_or_a_date_is_pointed_out() {
+    let server = Server::serve();
+    let rows = [("1", "5", "01234"), ("2", "ca. 7", "12345"), ("3", "9", "23456")].map(|(id, stray, zip)| {
+        let row = json!({"id": id, "quoted": id, "stray": stray, "zip": zip, "day": "31/01/2020", "unit": "2 kg", "plain": "2 words here"});
+        format!("{row}\n")
+    });
+    let warnings = server.pipe(&["push", "n", "-"], rows.concat()).succeeds().stderr;
+    let warned = warnings.lines().filter_map(|line| line.strip_prefix("warning: \"")?.split('"').next());
+    assert_eq!(BTreeSet::from_iter(warned), ["day", "quoted", "stray", "unit"].into(), "{warnings}");
+    assert!(warnings.contains("\"ca. 7\" (standard input, line 2) is not a number"), "{warnings}");
 }
 
 #[test]

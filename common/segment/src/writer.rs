@@ -150,6 +150,7 @@ impl TermFeed<'_, '_> {
 
     /// For a merge. The field's own totals come last.
     pub fn note_removed(&mut self, removed: &Removed) {
+        self.segment.summary.names_dead_terms |= removed.term.is_some();
         stats_diff::push(&mut self.segment.stats_diff, &mut self.segment.output, removed);
     }
 

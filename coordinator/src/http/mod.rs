@@ -3,6 +3,7 @@
 
 pub mod admin;
 mod extract;
+mod maintenance;
 mod requests;
 mod transfer;
 
@@ -44,6 +45,7 @@ const REPLY_BYTES: usize = 2048;
 
 pub fn routes() -> Router<Coordinator> {
     transfer::routes()
+        .merge(maintenance::routes())
         .merge(admin::routes())
         .route("/v1/namespaces", get(list))
         .route(&under(""), get(describe).delete(drop_namespace))

@@ -96,7 +96,7 @@ impl Coordinator {
     async fn on_pinned<T, F: Future<Output = WorkerResult<T>>>(
         &self,
         namespace: &NamespaceName,
-        mut wanted: Wanted,
+        mut wanted: Wanted<'_>,
         first_step: impl Fn(Pinned) -> F,
     ) -> ServiceResult<(T, Option<String>)> {
         loop {
@@ -183,7 +183,7 @@ impl Coordinator {
 }
 
 /// A cursor settles the generation, whatever else the request says about it.
-fn start_of(request: &SearchRequest) -> ServiceResult<(Option<Cursor>, Wanted)> {
+fn start_of(request: &SearchRequest) -> ServiceResult<(Option<Cursor>, Wanted<'_>)> {
     let wanted = Wanted::read(request.min_generation, request.consistency, request.at.as_deref())?;
     let Some(text) = &request.cursor else { return Ok((None, wanted)) };
     let cursor = Cursor::read(text, request)?;

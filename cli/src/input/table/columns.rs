@@ -30,7 +30,6 @@ pub struct Survey<'a> {
     pub delimiter: u8,
     pub options: &'a TableOptions,
     pub target: &'a Target,
-    pub note: &'a dyn Fn(String),
 }
 
 impl Survey<'_> {
@@ -123,15 +122,9 @@ impl Survey<'_> {
                 Ok(if sample.is_all(&Kind::Identifier) { Kind::Identifier } else { Kind::Text })
             }
             None if sample.is_all(&Kind::Bool) => Ok(Kind::Bool),
-            None => match self
-                .number(sample, decimal)?
-                .map_or_else(|| self.time(sample), |kind| Ok(Some(kind)))?
-            {
+            None => match self.number(sample, decimal)? {
                 Some(kind) => Ok(kind),
-                None => {
-                    self.explain_text(name, sample, decimal);
-                    Ok(Kind::Text)
-                }
+                None => Ok(self.time(sample)?.unwrap_or(Kind::Text)),
             },
         }
     }
@@ -175,20 +168,6 @@ impl Survey<'_> {
             }
         }
         Ok(Some(kind))
-    }
-
-    /// One stray cell turns a column into text, which its owner will want to know.
-    fn explain_text(&self, name: &str, sample: &Sample, decimal: Option<Decimal>) {
-        for kind in [Kind::Number(decimal.unwrap_or(Decimal::Point)), Kind::Time(None)] {
-            let strays = Vec::from_iter(sample.0.iter().filter(|cell| kind.read(cell.1).is_none()));
-            if let Some((line, cell)) = strays.first().filter(|_| strays.len() * 2 < sample.0.len())
-            {
-                let cell = &cell[..cell.floor_char_boundary(80)];
-                (self.note)(format!(
-                    "column {name:?} is read as text, since line {line} has {cell:?}"
-                ));
-            }
-        }
     }
 }
 

@@ -9,18 +9,20 @@ mod tests;
 use std::io::BufRead;
 
 use anyhow::{Result, bail, ensure};
+use indicatif::ProgressBar;
 
+pub(super) use self::cells::{DATE_FORMATS, Decimal, Kind};
 use self::{
-    cells::Decimal,
     columns::{Column, HEADER_HINT, Survey},
     rows::{Dialect, Row, Rows},
 };
 use super::{Documents, Found, Place, Target, source::Source};
-use crate::output::counted;
+use crate::output::{self, counted};
 
 const DELIMITERS: [u8; 4] = [b'|', b';', b'\t', b','];
 /// How many rows the delimiter is told from.
 const SNIFFED_ROWS: usize = 100;
+const TOTALS: [&str; 5] = ["total", "totals", "total:", "grand total", "sum"];
 const NOT_UTF8: &str = "the text is not UTF-8; name its --encoding, such as windows-1252";
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -57,13 +59,14 @@ struct Table<R> {
     columns: Vec<Column>,
     /// Up to the last that has a name.
     named_columns: usize,
+    progress: ProgressBar,
 }
 
 pub(super) fn open(
     text: Source,
     options: &TableOptions,
     target: &Target,
-    note: &dyn Fn(String),
+    progress: &ProgressBar,
 ) -> Result<Box<dyn Documents>> {
     let head = text.whole_lines_of_head();
     // Excel's way to name the delimiter.
@@ -84,11 +87,11 @@ pub(super) fn open(
         ensure!(row.line >= header_line, "the file ends before line {header_line}");
         let (header, rows, delimiter) =
             (&row, sample.get(1..).unwrap_or_default(), dialect.delimiter);
-        columns = Survey { header, rows, delimiter, options, target, note }.columns()?;
+        columns = Survey { header, rows, delimiter, options, target }.columns()?;
     }
     let named_columns =
         columns.iter().rposition(|column| !column.name.is_empty()).map_or(0, |at| at + 1);
-    Ok(Box::new(Table { rows, row, columns, named_columns }))
+    Ok(Box::new(Table { rows, row, columns, named_columns, progress: progress.clone() }))
 }
 
 /// They end quietly where the head cuts a quoted cell.
@@ -118,7 +121,13 @@ fn dialect_of(head: &[u8], delimiter: u8) -> Dialect {
 
 impl<R: BufRead> Documents for Table<R> {
     fn read_into(&mut self, out: &mut Vec<u8>) -> Result<Option<Found>> {
+        let is_total = |word: &&str| self.row.cell(0).eq_ignore_ascii_case(word.as_bytes());
+        let total = TOTALS.iter().any(is_total).then_some(self.row.line);
         if !self.rows.read(&mut self.row)? {
+            if let Some(line) = total {
+                let warning = format!("warning: line {line} looks like totals, and is pushed too");
+                self.progress.suspend(|| output::note(warning));
+            }
             return Ok(None);
         }
         let start = out.len();

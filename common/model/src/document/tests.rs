@@ -85,7 +85,7 @@ fn a_bad_document_is_refused_with_field_and_cause() {
         (r#"{"id": 1, "_payload": "?"}"#, "base64"),
         (r#"{"id": 1, "_deleted": "true"}"#, "_deleted"),
         (r#"{"id": 1, "n": 1e999}"#, "out of range"),
-        (r#"{"id": 1,}"#, "invalid JSON: trailing comma at column 10"),
+        (r#"{"id": 1,}"#, "invalid JSON: trailing comma at column 10, near \"}\""),
         (r#"{"id": 1} x"#, "trailing characters"),
         ("[1]", "must be a JSON object"),
     ];

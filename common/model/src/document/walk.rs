@@ -12,6 +12,8 @@ use serde_json::value::RawValue;
 use super::{DocumentError, FieldError, reader::Reader};
 use crate::schema::quoted;
 
+const EXCERPT_BYTES: usize = 20;
+
 #[derive(Clone, Debug)]
 pub(crate) enum Scalar<'a> {
     Text(Cow<'a, str>),
@@ -54,19 +56,23 @@ struct Node<'w, 'r, 's, 'a> {
 
 pub(super) fn walk<'a>(json: &'a str, reader: &mut Reader<'_, 'a>) -> Result<(), DocumentError> {
     if !json.trim_ascii_start().starts_with('{') {
-        serde_json::from_str::<de::IgnoredAny>(json).map_err(syntax_error)?;
+        serde_json::from_str::<de::IgnoredAny>(json).map_err(|error| syntax_error(json, error))?;
         return Err(DocumentError::NotAnObject);
     }
     let mut walk = Walk { reader, names: Vec::with_capacity(16), refusal: None };
     let mut parser = serde_json::Deserializer::from_str(json);
     let root = Node { walk: &mut walk, name: "", depth: 0, in_array: false };
     let outcome = root.deserialize(&mut parser).and_then(|()| parser.end());
-    outcome.map_err(|error| walk.refusal.unwrap_or_else(|| syntax_error(error)))
+    outcome.map_err(|error| walk.refusal.unwrap_or_else(|| syntax_error(json, error)))
 }
 
 /// Callers name the line in their own file, so a document's first line goes unmentioned.
-pub(super) fn syntax_error(error: serde_json::Error) -> DocumentError {
-    DocumentError::Syntax(error.to_string().replace(" at line 1 column ", " at column "))
+pub(super) fn syntax_error(json: &str, error: serde_json::Error) -> DocumentError {
+    let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    let near = &rest[..rest.floor_char_boundary(EXCERPT_BYTES)];
+    let cause = error.to_string().replace(" at line 1 column ", " at column ");
+    DocumentError::Syntax(if error.is_eof() { cause } else { format!("{cause}, near {near:?}") })
 }
 
 impl<'a> Walk<'_, '_, 'a> {
