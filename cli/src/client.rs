@@ -11,8 +11,8 @@ use tonic::{
 };
 use ysearch_model::{Entropy, SystemEntropy};
 use ysearch_proto::v1::{
-    admin_client::AdminClient, ingest_client::IngestClient, maintenance_client::MaintenanceClient, namespaces_client::NamespacesClient,
-    search_client::SearchClient,
+    admin_client::AdminClient, ingest_client::IngestClient, maintenance_client::MaintenanceClient,
+    namespaces_client::NamespacesClient, search_client::SearchClient,
 };
 use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
 

@@ -26,8 +26,8 @@ use tower::util::MapResponseLayer;
 use ysearch_catalog::{Archive, Follower};
 use ysearch_model::{Clock, Entropy, Limits, NamespaceName};
 use ysearch_proto::v1::{
-    admin_server::AdminServer, ingest_server::IngestServer, maintenance_server::MaintenanceServer, namespaces_server::NamespacesServer,
-    search_server::SearchServer,
+    admin_server::AdminServer, ingest_server::IngestServer, maintenance_server::MaintenanceServer,
+    namespaces_server::NamespacesServer, search_server::SearchServer,
 };
 use ysearch_service::{
     ServiceError, ServiceResult, Settings, builder::Builder, control::Control,

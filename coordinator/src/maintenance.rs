@@ -36,26 +36,31 @@ impl Maintenance for Coordinator {
         let namespace = namespace(&request.get_ref().namespace)?;
         let Collected { sweep_enabled, swept, proposed, waiting } =
             self.nudged(&namespace, self.builder()?.collect(&namespace).await)?;
-        let [swept, proposed, waiting] =
-            [swept, proposed, waiting].map(|Amount { objects, bytes }| Some(v1::Amount { objects, bytes }));
+        let [swept, proposed, waiting] = [swept, proposed, waiting]
+            .map(|Amount { objects, bytes }| Some(v1::Amount { objects, bytes }));
         Ok(CollectResponse { sweep_enabled, swept, proposed, waiting }.into())
     }
 
     async fn create_snapshot(&self, request: Request<CreateSnapshotRequest>) -> Reply<Snapshot> {
         let CreateSnapshotRequest { namespace: given, name, at } = request.into_inner();
         let (namespace, at) = (namespace(&given)?, at.map(GenerationNumber));
-        let kept = self.nudged(&namespace, self.builder()?.snapshot(&namespace, &name, at).await)?;
+        let kept =
+            self.nudged(&namespace, self.builder()?.snapshot(&namespace, &name, at).await)?;
         Ok(Snapshot { name, generation: kept.0 }.into())
     }
 
     async fn list_snapshots(&self, request: Request<NamespaceRequest>) -> Reply<SnapshotsResponse> {
         let pin = self.pin(&namespace(&request.get_ref().namespace)?, Wanted::REFRESHED).await?;
         let snapshots = pin.pinned.generation.state.snapshots.iter();
-        let snapshots = snapshots.map(|(name, link)| Snapshot { name: name.clone(), generation: link.id.number.0 });
+        let snapshots = snapshots
+            .map(|(name, link)| Snapshot { name: name.clone(), generation: link.id.number.0 });
         Ok(SnapshotsResponse { snapshots: snapshots.collect() }.into())
     }
 
-    async fn remove_snapshot(&self, request: Request<RemoveSnapshotRequest>) -> Reply<GenerationResponse> {
+    async fn remove_snapshot(
+        &self,
+        request: Request<RemoveSnapshotRequest>,
+    ) -> Reply<GenerationResponse> {
         let (namespace, name) = (namespace(&request.get_ref().namespace)?, &request.get_ref().name);
         let published = self.builder()?.remove_snapshot(&namespace, name).await;
         Ok(GenerationResponse { generation: self.nudged(&namespace, published)?.0 }.into())

@@ -42,7 +42,8 @@ impl<'a> Wanted<'a> {
             ));
         }
         let number = at.and_then(|at| at.parse().ok()).map(GenerationNumber);
-        let (at_least, snapshot) = (min_generation.map(GenerationNumber), at.filter(|_| number.is_none()));
+        let (at_least, snapshot) =
+            (min_generation.map(GenerationNumber), at.filter(|_| number.is_none()));
         Ok(Self { at_least, at: number, snapshot, is_strong, refreshes: false })
     }
 }
@@ -55,7 +56,8 @@ impl Coordinator {
     ) -> ServiceResult<Pin> {
         let Wanted { at_least, at, snapshot, is_strong, refreshes } = wanted;
         let follower = &self.0.parts.follower;
-        let is_plain = at.is_none() && snapshot.is_none() && !is_strong && self.0.fixed.get().is_none();
+        let is_plain =
+            at.is_none() && snapshot.is_none() && !is_strong && self.0.fixed.get().is_none();
         let fresh = (is_plain && !refreshes).then(|| follower.fresh(namespace)).flatten();
         let Seen { generation, stale } = match fresh {
             Some(generation) if Some(generation.id.number) >= at_least => {
@@ -72,7 +74,8 @@ impl Coordinator {
         let follower = &self.0.parts.follower;
         if let Some(name) = wanted.snapshot {
             // A name can be removed and given again, so only the newest generation knows it.
-            wanted.at = Some(follower.refresh(namespace).await?.generation.number_of(namespace, name)?);
+            wanted.at =
+                Some(follower.refresh(namespace).await?.generation.number_of(namespace, name)?);
         }
         if let Some(fixed) = self.0.fixed.get() {
             return self

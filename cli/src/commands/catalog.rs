@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use ysearch_proto::v1::{CreateSnapshotRequest, LogRequest, LogResponse, RemoveSnapshotRequest, RestoreRequest, SnapshotsResponse};
+use ysearch_proto::v1::{
+    CreateSnapshotRequest, LogRequest, LogResponse, RemoveSnapshotRequest, RestoreRequest,
+    SnapshotsResponse,
+};
 
 use super::Namespace;
 use crate::{
@@ -61,7 +64,8 @@ impl CatalogCommand {
             Self::Snapshot { namespace, name, remove: true, .. } => {
                 let request = RemoveSnapshotRequest { namespace: namespace.name(), name };
                 let reply = call!(client, maintenance.remove_snapshot(request)).await?;
-                client.show(&reply, |reply| Ok(format!("removed in generation {}", reply.generation)))
+                client
+                    .show(&reply, |reply| Ok(format!("removed in generation {}", reply.generation)))
             }
             Self::Snapshots(namespace) => {
                 let reply = call!(client, maintenance.list_snapshots(namespace.request())).await?;
@@ -71,7 +75,9 @@ impl CatalogCommand {
                 let request = RestoreRequest { namespace: namespace.name(), at: generation };
                 let client = &client.without_retries();
                 let reply = call!(client, maintenance.restore(request)).await?;
-                client.show(&reply, |reply| Ok(format!("restored as generation {}", reply.generation)))
+                client.show(&reply, |reply| {
+                    Ok(format!("restored as generation {}", reply.generation))
+                })
             }
             Self::Verify(namespace) => {
                 let reply = call!(client, namespaces.verify(namespace.request())).await?;

@@ -27,7 +27,9 @@ impl Compact {
         let Self { namespace, full, purge_deleted } = self;
         let request = CompactRequest { namespace: namespace.name(), full, purge_deleted };
         client.show(&call!(client, maintenance.compact(request)).await?, |done| {
-            let size = |segments, bytes| format!("{} of {}", counted(segments, "segment"), ByteSize(bytes));
+            let size = |segments, bytes| {
+                format!("{} of {}", counted(segments, "segment"), ByteSize(bytes))
+            };
             let before = size(done.segments_before, done.bytes_before);
             let after = size(done.segments_after, done.bytes_after);
             Ok(match done.merges {
@@ -45,7 +47,11 @@ pub async fn collect(client: &Client, namespace: &Namespace) -> Result<()> {
     }
     client.show(&reply, |reply| {
         let mut table = Table::new(["garbage", "objects", "size"]);
-        let amounts = [("deleted", reply.swept), ("proposed now", reply.proposed), ("proposed earlier", reply.waiting)];
+        let amounts = [
+            ("deleted", reply.swept),
+            ("proposed now", reply.proposed),
+            ("proposed earlier", reply.waiting),
+        ];
         for (name, amount) in amounts.map(|(name, amount)| (name, amount.unwrap_or_default())) {
             table.add([name, &amount.objects.to_string(), &ByteSize(amount.bytes).to_string()]);
         }

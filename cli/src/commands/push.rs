@@ -207,10 +207,13 @@ impl Upload<'_> {
     /// Each batch of a dry run infers afresh, so only a schema with a new field is shown.
     fn show_inferred(&mut self, json: String, batch: &Batch) -> Result<()> {
         let (schema, earlier) = (Schema::from_json(&json)?, self.schema.as_ref());
-        let is_known = |old: &Schema| schema.fields.iter().all(|field| old.index_of(&field.name).is_some());
+        let is_known =
+            |old: &Schema| schema.fields.iter().all(|field| old.index_of(&field.name).is_some());
         if !earlier.is_some_and(is_known) {
             self.note(format!("inferred {}", schema_table(&json)?));
-            input::lookalikes(&schema, earlier, batch).iter().for_each(|warning| self.note(warning));
+            input::lookalikes(&schema, earlier, batch)
+                .iter()
+                .for_each(|warning| self.note(warning));
             (self.schema, self.total.inferred_schema_json) = (Some(schema), Some(json));
         }
         Ok(())
@@ -270,7 +273,9 @@ impl Upload<'_> {
         let code = error.downcast_ref::<ServiceError>().map(|error| error.code);
         match (&self.reached, code) {
             (Some(place), Some(ErrorCode::Conflict)) => self.note(format!("sent up to {place}")),
-            (Some(place), _) => self.note(format!("{}, up to {place}", summary(&self.total, "document"))),
+            (Some(place), _) => {
+                self.note(format!("{}, up to {place}", summary(&self.total, "document")))
+            }
             // A conflict says itself what stands.
             (None, Some(ErrorCode::Conflict)) => {}
             (None, Some(_)) => self.note("no write was confirmed"),

@@ -25,14 +25,17 @@ pub fn lookalikes(schema: &Schema, earlier: Option<&Schema>, batch: &Batch) -> V
         }
     }
     let fields = schema.fields.iter().zip(samples).filter(|(field, _)| {
-        field.kind == FieldKind::Text && earlier.is_none_or(|old| old.index_of(&field.name).is_none())
+        field.kind == FieldKind::Text
+            && earlier.is_none_or(|old| old.index_of(&field.name).is_none())
     });
     let notes = fields.filter_map(|(field, mut sample)| {
         sample.retain(|(_, text)| !text.is_empty());
         let ((line, text), cause) = explain(&sample)?;
         let (name, text) = (&field.name, &text[..text.floor_char_boundary(SHOWN_BYTES)]);
         let place = batch.locate(*line);
-        Some(format!("warning: {name:?} is text, so ranges compare it as such: {text:?} ({place}) {cause}"))
+        Some(format!(
+            "warning: {name:?} is text, so ranges compare it as such: {text:?} ({place}) {cause}"
+        ))
     });
     notes.collect()
 }

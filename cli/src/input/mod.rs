@@ -25,7 +25,11 @@ pub use source::{read_text, total_bytes};
 use tokio::sync::mpsc;
 use ysearch_model::Schema;
 
-use self::{batch::{Batcher, Found, Place}, source::Source, table::TableOptions};
+use self::{
+    batch::{Batcher, Found, Place},
+    source::Source,
+    table::TableOptions,
+};
 
 /// Enough to make a batch's two syncs negligible, and a fair sample to infer a schema from.
 const BATCH_SIZE: ByteSize = ByteSize::mib(4);

@@ -56,7 +56,10 @@ async fn packed_traces(folder: &Path) -> BTreeSet<&'static str> {
             note("terms", terms.iter().any(|term| holds_secret(&term.term)));
         }
         let removed = segment.statistics_diff(&cache).await.unwrap().into_iter();
-        note("statistics diff", removed.filter_map(|removed| removed.term).any(|term| holds_secret(&term)));
+        note(
+            "statistics diff",
+            removed.filter_map(|removed| removed.term).any(|term| holds_secret(&term)),
+        );
     }
     traces
 }
@@ -66,7 +69,9 @@ fn the_erasure_steps_leave_no_trace() {
     let store = Store::folder();
     let bucket = Path::new(&store.url);
     let mut server: Server = store.server(&["serve"]);
-    server.arguments.extend(NO_HORIZONS.iter().flat_map(|setting| ["--set", setting]).map(String::from));
+    server
+        .arguments
+        .extend(NO_HORIZONS.iter().flat_map(|setting| ["--set", setting]).map(String::from));
     server.restart();
     let person = json!({"id": "gone", "name": SECRET, "_payload": "enl4c2VjcmV0"});
     let others = (0..50).map(|id| json!({"id": id, "name": format!("kept {id}")}));
@@ -83,7 +88,8 @@ fn the_erasure_steps_leave_no_trace() {
     server.run(&["catalog", "snapshot", "n", "backup", "--remove"]).succeeds();
     eventually("the sweeps have taken all but the head", || {
         server.run(&["gc", "n"]).succeeds();
-        (!packed_traces(bucket).contains("old segment") && plain_traces(bucket).is_empty()).then_some(())
+        (!packed_traces(bucket).contains("old segment") && plain_traces(bucket).is_empty())
+            .then_some(())
     });
     assert!(server.terminate().success());
     fs::remove_dir_all(server.data().join("cache")).unwrap();

@@ -12,7 +12,10 @@ fn a_snapshot_is_read_by_name_and_restored() {
     let store = Store::folder();
     let server = store.start(&["serve", "--set", "catalog.retention=0s"]);
     let first = server.push("n", [json!({"id": "old"})])["generation"].clone();
-    assert_eq!(server.http("PUT", "n/catalog/snapshots/before", ""), (200, json!({"name": "before", "generation": first})));
+    assert_eq!(
+        server.http("PUT", "n/catalog/snapshots/before", ""),
+        (200, json!({"name": "before", "generation": first}))
+    );
     server.run(&["delete", "n", "old"]).succeeds();
     server.push("n", [json!({"id": "new"})]);
 
@@ -41,7 +44,10 @@ fn compaction_merges_and_a_default_collection_deletes_nothing() {
     let server = Server::serve();
     (0..3).for_each(|id| drop(server.push("n", [json!({"id": id})])));
     let (status, merged) = server.http("POST", "n/compact", json!({"full": true}));
-    assert_eq!((status, &merged["segments_before"], &merged["segments_after"]), (200, &json!(3), &json!(1)));
+    assert_eq!(
+        (status, &merged["segments_before"], &merged["segments_after"]),
+        (200, &json!(3), &json!(1))
+    );
     assert!(server.run(&["compact", "n"]).succeeds().stdout.starts_with("nothing to merge"));
     assert!(server.run(&["gc", "n"]).succeeds().stderr.contains("gc.sweep_enabled"));
     assert_eq!(server.http("POST", "n/gc", "").1["swept"], json!({"objects": 0, "bytes": 0}));

@@ -86,8 +86,13 @@ fn text_that_looks_like_a_number_or_a_date_is_pointed_out() {
         format!("{row}\n")
     });
     let warnings = server.pipe(&["push", "n", "-"], rows.concat()).succeeds().stderr;
-    let warned = warnings.lines().filter_map(|line| line.strip_prefix("warning: \"")?.split('"').next());
-    assert_eq!(BTreeSet::from_iter(warned), ["day", "quoted", "stray", "unit"].into(), "{warnings}");
+    let warned =
+        warnings.lines().filter_map(|line| line.strip_prefix("warning: \"")?.split('"').next());
+    assert_eq!(
+        BTreeSet::from_iter(warned),
+        ["day", "quoted", "stray", "unit"].into(),
+        "{warnings}"
+    );
     assert!(warnings.contains("\"ca. 7\" (standard input, line 2) is not a number"), "{warnings}");
 }
 

@@ -36,7 +36,12 @@ struct CompactBody {
     purge_deleted: bool,
 }
 
-async fn compact(api: Api, Named(namespace): Named<String>, _: NoParameters, body: Content) -> Answer {
+async fn compact(
+    api: Api,
+    Named(namespace): Named<String>,
+    _: NoParameters,
+    body: Content,
+) -> Answer {
     let CompactBody { full, purge_deleted } = body.json()?;
     json(api.compact(Request::new(CompactRequest { namespace, full, purge_deleted })).await)
 }
@@ -55,12 +60,21 @@ struct SnapshotBody {
     at: Option<u64>,
 }
 
-async fn create(api: Api, Named((namespace, name)): Named<(String, String)>, _: NoParameters, body: Content) -> Answer {
+async fn create(
+    api: Api,
+    Named((namespace, name)): Named<(String, String)>,
+    _: NoParameters,
+    body: Content,
+) -> Answer {
     let SnapshotBody { at } = body.json()?;
     json(api.create_snapshot(Request::new(CreateSnapshotRequest { namespace, name, at })).await)
 }
 
-async fn remove(api: Api, Named((namespace, name)): Named<(String, String)>, _: NoParameters) -> Answer {
+async fn remove(
+    api: Api,
+    Named((namespace, name)): Named<(String, String)>,
+    _: NoParameters,
+) -> Answer {
     json(api.remove_snapshot(Request::new(RemoveSnapshotRequest { namespace, name })).await)
 }
 
@@ -70,7 +84,12 @@ struct RestoreBody {
     at: NumberOrText,
 }
 
-async fn restore(api: Api, Named(namespace): Named<String>, _: NoParameters, body: Content) -> Answer {
+async fn restore(
+    api: Api,
+    Named(namespace): Named<String>,
+    _: NoParameters,
+    body: Content,
+) -> Answer {
     let at = body.json::<RestoreBody>()?.at.into();
     json(api.restore(Request::new(RestoreRequest { namespace, at })).await)
 }

@@ -51,7 +51,8 @@ impl Schema {
             let is_stored = |name: &str| {
                 name == self.key || self.index_of(name).is_some_and(|at| self.fields[at].stored)
             };
-            document.stored = project(json, &is_stored).map_err(|error| syntax_error(json, error))?.into();
+            document.stored =
+                project(json, &is_stored).map_err(|error| syntax_error(json, error))?.into();
         }
         Ok(document)
     }
