@@ -7,6 +7,7 @@ mod damage;
 mod erasure;
 mod harness;
 mod history;
+mod members;
 mod push;
 mod refusals;
 mod roles;
