@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
-const START_PATIENCE: Duration = Duration::from_secs(30);
+const START_PATIENCE: Duration = Duration::from_secs(180);
 
 /// Addresses that were free a moment ago, for servers that must know each other's beforehand.
 pub fn free_addresses<const N: usize>() -> Result<[String; N]> {

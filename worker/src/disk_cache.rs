@@ -1,7 +1,12 @@
 //! The cache's second tier: blocks on the local disk, as the bucket has them. It outlives the
 //! process, and its folder may be deleted whenever no process uses it.
 
-use std::{io, path::Path, sync::Arc};
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -15,11 +20,15 @@ use ysearch_store::SecondTier;
 const LEAST_FILE_BYTES: usize = 1 << 20;
 const USUAL_FILE_BYTES: usize = 16 << 20;
 const FILES: std::ops::RangeInclusive<usize> = 16..=1024;
+const FOLDER_PREFIX: &str = "blocks-";
 
-pub struct DiskCache(HybridCache<u128, Bytes>);
+pub struct DiskCache {
+    entries: HybridCache<u128, Bytes>,
+    _lock: File,
+}
 
 impl DiskCache {
-    /// The caller sees to it that no other process uses the folder.
+    /// It fails if another process is using the folder.
     pub async fn open(folder: &Path, capacity_bytes: u64) -> io::Result<Arc<Self>> {
         let capacity = capacity_bytes as usize;
         if capacity < FILES.start() * LEAST_FILE_BYTES {
@@ -27,7 +36,7 @@ impl DiskCache {
         }
         let file_bytes = USUAL_FILE_BYTES.clamp(capacity / FILES.end(), capacity / FILES.start());
         let file_bytes = file_bytes / LEAST_FILE_BYTES * LEAST_FILE_BYTES;
-        clear_if_resized(folder, capacity)?;
+        let (_lock, folder) = claim(folder, capacity)?;
         let device = FsDeviceBuilder::new(folder).with_capacity(capacity).build();
         let engine =
             BlockEngineConfig::new(device.map_err(io::Error::other)?).with_block_size(file_bytes);
@@ -39,35 +48,43 @@ impl DiskCache {
             .storage()
             .with_engine_config(engine)
             .with_recover_mode(RecoverMode::Quiet);
-        Ok(Arc::new(Self(cache.build().await.map_err(io::Error::other)?)))
+        Ok(Arc::new(Self { entries: cache.build().await.map_err(io::Error::other)?, _lock }))
     }
 
     /// Returns once all that was put has been written.
     pub async fn flush(&self) {
-        self.0.storage().wait().await;
+        self.entries.storage().wait().await;
     }
 }
 
-/// Files beyond a smaller capacity would otherwise stay for ever.
-fn clear_if_resized(folder: &Path, capacity: usize) -> io::Result<()> {
-    let (record, capacity) = (folder.join("capacity"), capacity.to_string());
-    if std::fs::read_to_string(&record).is_ok_and(|recorded| recorded != capacity) {
-        std::fs::remove_dir_all(folder)?;
+/// Locks the folder, and gives the one inside it for this capacity. Those for others are deleted.
+fn claim(folder: &Path, capacity: usize) -> io::Result<(File, PathBuf)> {
+    fs::create_dir_all(folder)?;
+    let lock = File::create(folder.join("lock"))?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => io::Error::other("another server is using it"),
+        TryLockError::Error(error) => error,
+    })?;
+    let own = format!("{FOLDER_PREFIX}{capacity}");
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        if name.to_str().is_some_and(|name| name.starts_with(FOLDER_PREFIX) && name != own) {
+            fs::remove_dir_all(folder.join(name))?;
+        }
     }
-    std::fs::create_dir_all(folder)?;
-    std::fs::write(record, capacity)
+    Ok((lock, folder.join(own)))
 }
 
 #[async_trait]
 impl SecondTier for DiskCache {
     async fn get(&self, key: u128) -> Option<Bytes> {
-        if !self.0.contains(&key) {
+        if !self.entries.contains(&key) {
             return None;
         }
-        Some(self.0.get(&key).await.ok()??.value().clone())
+        Some(self.entries.get(&key).await.ok()??.value().clone())
     }
 
     fn put(&self, key: u128, bytes: &[u8]) {
-        self.0.insert(key, Bytes::copy_from_slice(bytes));
+        self.entries.insert(key, Bytes::copy_from_slice(bytes));
     }
 }

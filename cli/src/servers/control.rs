@@ -45,7 +45,7 @@ impl ControlRole {
         };
         let member = Member::start(parts).await?;
         let (no_workers, control) = (Workers::connect(Vec::new())?, Arc::new(member.client()));
-        let admin = process.coordinator(bucket, Some(no_workers), None, Some(control))?;
+        let admin = process.coordinator(bucket, Some(no_workers), None, Some(control)).await?;
         let routes = admin.admin_routes().add_service(member.grpc_service());
 
         // Its peers' connections never end by themselves, so it stops while the listener drains.

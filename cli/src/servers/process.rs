@@ -22,7 +22,7 @@ use ysearch_service::{
     control::Control,
 };
 use ysearch_store::{BlockCache, Bucket, FolderDisk, StoreOptions};
-use ysearch_worker::LocalWorker;
+use ysearch_worker::{DiskCache, LocalWorker};
 
 use super::{config::SettingsOptions, control::recovery};
 use crate::output;
@@ -130,13 +130,25 @@ impl Process {
         Arc::new(Follower::new(bucket.clone(), self.clock.clone(), self.settings.following()))
     }
 
-    pub fn worker(&self, bucket: &Bucket, follower: Arc<Follower>) -> Arc<LocalWorker> {
-        let cache = BlockCache::new(bucket.clone(), self.settings.cache.memory_bytes.as_u64());
+    pub async fn worker(&self, bucket: &Bucket, follower: Arc<Follower>) -> Arc<LocalWorker> {
+        let mut cache = BlockCache::new(bucket.clone(), self.settings.cache.memory_bytes.as_u64());
+        let (folder, disk_bytes) =
+            (self.data.join("cache"), self.settings.cache.disk_bytes.as_u64());
+        let has_own_bucket = self.store.as_ref().is_some_and(|store| is_inside(store, &self.data));
+        if disk_bytes > 0 && !has_own_bucket {
+            match DiskCache::open(&folder, disk_bytes).await {
+                Ok(disk) => cache = cache.with_second_tier(disk),
+                Err(error) => output::note(format_args!(
+                    "running without a disk cache: {}: {error}",
+                    folder.display()
+                )),
+            }
+        }
         LocalWorker::start(cache, follower, self.clock.clone(), &self.settings)
     }
 
     /// Without `workers`, it has one in this process.
-    pub fn coordinator(
+    pub async fn coordinator(
         &self,
         bucket: Bucket,
         workers: Option<Workers>,
@@ -146,7 +158,7 @@ impl Process {
         let follower = self.follower(&bucket);
         let workers = match workers {
             Some(workers) => workers,
-            None => Workers::local(self.worker(&bucket, follower.clone())),
+            None => Workers::local(self.worker(&bucket, follower.clone()).await),
         };
         let (clock, entropy) = (self.clock.clone(), self.entropy.clone());
         let recover =

@@ -37,7 +37,7 @@ impl BuilderRole {
 pub async fn run_worker(server: ServerOptions) -> Result<()> {
     let (process, listener) = Process::start(server).await?;
     let bucket = process.open_bucket()?;
-    let worker = process.worker(&bucket, process.follower(&bucket));
+    let worker = process.worker(&bucket, process.follower(&bucket)).await;
     process.serve("worker", listener, worker.routes()).await;
     Ok(())
 }
@@ -70,7 +70,7 @@ impl CoordinatorRole {
             false => Some(Arc::new(BuilderClient::new(self.builders, control.clone())) as _),
         };
         let workers = Some(Workers::connect(self.workers)?);
-        let routes = process.coordinator(bucket, workers, builder, control)?.routes();
+        let routes = process.coordinator(bucket, workers, builder, control).await?.routes();
         process.serve("coordinator", listener, routes).await;
         Ok(())
     }
@@ -89,7 +89,7 @@ pub struct NodeRole {
 impl NodeRole {
     pub async fn run(self) -> Result<()> {
         let (process, listener) = Process::start(self.server).await?;
-        let coordinator = process.coordinator(process.open_bucket()?, None, None, None)?;
+        let coordinator = process.coordinator(process.open_bucket()?, None, None, None).await?;
         let generation = coordinator.fix(&self.namespace, self.at.as_deref()).await?;
         let (routes, readiness) = (coordinator.routes(), listener.readiness());
         tokio::spawn(async move { readiness.withdraw(coordinator.retention_ended().await).await });

@@ -52,7 +52,7 @@ impl Serve {
                 "another control plane has claimed the bucket, so this server only reads; \
                  `cluster recover` takes the bucket over",
             );
-            let (routes, recovered) = read_only(&process, &control, &bucket)?;
+            let (routes, recovered) = read_only(&process, &control, &bucket).await?;
             let served = serve(&process, listener, routes, load.take(), &recovered).await;
             if process.stop.is_cancelled() {
                 member.shutdown().await;
@@ -64,7 +64,7 @@ impl Serve {
         let builder = process.builder(bucket.clone(), control.clone(), Arc::new(NoPeers)).await?;
         publish_spool(&builder).await;
         let coordinator =
-            process.coordinator(bucket, None, Some(builder.clone()), Some(control))?;
+            process.coordinator(bucket, None, Some(builder.clone()), Some(control)).await?;
         let served = serve(&process, listener, coordinator.routes(), load, &process.stop).await;
         let drained = builder.shutdown().await;
         member.shutdown().await;
@@ -87,12 +87,12 @@ async fn serve(
 }
 
 /// The API without writes, and a token that ends with the process or with a recovery.
-fn read_only(
+async fn read_only(
     process: &Process,
     control: &Arc<dyn Control>,
     bucket: &Bucket,
 ) -> Result<(Router, CancellationToken)> {
-    let coordinator = process.coordinator(bucket.clone(), None, None, None)?;
+    let coordinator = process.coordinator(bucket.clone(), None, None, None).await?;
     let recover = recovery(control.clone(), bucket.clone(), process.clock.clone());
     let over = process.stop.child_token();
     let recovered = over.clone();

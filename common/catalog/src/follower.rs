@@ -193,7 +193,10 @@ impl Follower {
         if let Some(generation) = self.fresh(namespace).filter(|fresh| fresh.id.number >= wanted) {
             return Ok(Seen { generation, stale: None });
         }
-        let seen = self.refresh(namespace).await?;
+        let has_reached = |known: &Knowledge, check: &Check| {
+            self.is_recent(known, check) && known.highest.is_some_and(|(id, _)| id.number >= wanted)
+        };
+        let seen = self.check(&self.visit(namespace), has_reached).await?;
         match seen.generation.id.number {
             found if found >= wanted => Ok(seen),
             found => Err(CatalogError::Behind { namespace: namespace.clone(), wanted, found }),

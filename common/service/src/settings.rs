@@ -53,6 +53,7 @@ sections! {
         #[serde(serialize_with = "exact_size")]
         memory_bytes: ByteSize = ByteSize::mib(512),
         /// Zero for none.
+        #[serde(serialize_with = "exact_size")]
         disk_bytes: ByteSize = ByteSize::gib(4),
     }
 

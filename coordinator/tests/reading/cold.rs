@@ -84,7 +84,10 @@ async fn the_disk_cache_outlives_a_worker_and_its_damage_changes_no_answer() {
     assert!(!was_cached);
     assert_eq!(run().await, (expected.clone(), true));
 
-    for file in std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()) {
+    for file in std::fs::read_dir(folder.path().join("blocks-16777216"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let mut bytes = std::fs::read(&file).unwrap();
         bytes.iter_mut().skip(4200).step_by(61).for_each(|byte| *byte ^= 1);
         std::fs::write(file, bytes).unwrap();

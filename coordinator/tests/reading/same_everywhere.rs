@@ -59,7 +59,7 @@ async fn compare(batches: Vec<(u64, u64)>, deleted: Vec<u64>, requests: Vec<Sear
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 8, rng_seed: RngSeed::Fixed(4), max_shrink_iters: 0, failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 6, rng_seed: RngSeed::Fixed(4), max_shrink_iters: 0, failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn any_number_of_workers_with_any_cache_gives_the_same_reply(

@@ -1,0 +1,167 @@
+//! What the first query of a new coordinator and a new worker asks of MinIO, counted by a proxy
+//! that holds each request back long enough to tell the rounds apart.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    path::Path,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use ysearch_bench::{corpus, processes::Minio};
+
+use crate::{
+    clients::{Http, search_body},
+    setup::{self, Readers},
+};
+
+const LATENCY: Duration = Duration::from_millis(100);
+const SMALL_DOCUMENTS: usize = 800;
+/// Three of each class.
+const QUERY_STRIDE: usize = 100;
+/// Each namespace, the documents that it has in a segment, and its target in rounds.
+const NAMESPACES: [(&str, usize, u32); 4] = [
+    ("small", SMALL_DOCUMENTS, 3),
+    ("one", usize::MAX >> 1, 5),
+    ("default", 100_000, 5),
+    ("hundred", 12_700, 5),
+];
+
+#[derive(Default)]
+struct Tally {
+    /// A request's round is one more than the highest that had been answered when it was sent.
+    rounds: u32,
+    requests: u32,
+    polls: u32,
+    bytes: u64,
+}
+
+#[derive(Clone, Default)]
+struct Proxy(Arc<Mutex<Tally>>);
+
+impl Proxy {
+    fn start(&self, upstream: String) -> Result<String> {
+        let (listener, proxy) = (TcpListener::bind("127.0.0.1:0")?, self.clone());
+        let address = listener.local_addr()?.to_string();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (proxy, upstream) = (proxy.clone(), upstream.clone());
+                thread::spawn(move || proxy.relay(&client, &TcpStream::connect(upstream)?));
+            }
+        });
+        Ok(address)
+    }
+
+    fn tally(&self) -> std::sync::MutexGuard<'_, Tally> {
+        self.0.lock().expect("nothing panics with it held")
+    }
+
+    /// Readers send only `GET`s, one at a time on a connection, and each fits in a packet.
+    fn relay(&self, mut client: &TcpStream, mut server: &TcpStream) -> io::Result<()> {
+        let round = &Mutex::new(0);
+        client.set_nodelay(true)?;
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut reply = vec![0; 64 << 10];
+                while let Ok(length @ 1..) = server.read(&mut reply) {
+                    let mut tally = self.tally();
+                    tally.rounds = tally.rounds.max(*round.lock().expect("as above"));
+                    tally.bytes += length as u64;
+                    drop(tally);
+                    drop(client.write_all(&reply[..length]));
+                }
+            });
+            let mut request = [0; 4096];
+            while let Ok(length @ 1..) = client.read(&mut request) {
+                let mut tally = self.tally();
+                *round.lock().expect("as above") = tally.rounds + 1;
+                tally.requests += 1;
+                tally.polls +=
+                    u32::from(String::from_utf8_lossy(&request).contains("/latest HTTP"));
+                drop(tally);
+                thread::sleep(LATENCY);
+                drop(server.write_all(&request[..length]));
+                request.fill(0);
+            }
+            server.shutdown(Shutdown::Both)
+        })
+    }
+}
+
+fn fill(folder: &Path) -> Result<()> {
+    let (minio, small) = (Minio::start(folder)?, folder.join("small.jsonl"));
+    fs::write(
+        &small,
+        String::from_iter(
+            corpus::read("corpus.jsonl")?.split_inclusive('\n').take(SMALL_DOCUMENTS),
+        ),
+    )?;
+    for (namespace, size, _) in NAMESPACES {
+        let server = setup::start("serve", &folder.join("serve"), Minio::STORE, |command| {
+            let documents = format!("ingest.seal_documents={size}");
+            let rest = ["ingest.seal_bytes=1GiB", "ingest.seal_age=1h", "compaction.fold_bytes=0"];
+            setup::set(
+                command.envs(Minio::environment(&minio.0.address)),
+                &[&[&*documents], &rest[..]].concat(),
+            );
+        })?;
+        let http = Http::new(&server.address);
+        let path = |rest: &str| format!("/v1/namespaces/{namespace}/{rest}");
+        http.text("PUT", &path("schema"), &corpus::schema(true))?;
+        let file = if namespace == "small" { small.clone() } else { corpus::path("corpus.jsonl")? };
+        // A seal ends with a batch, so the batches divide every size.
+        for lines in Vec::from_iter(fs::read_to_string(file)?.lines()).chunks(size.min(50_000)) {
+            http.text("POST", &path("documents?flush=false"), &lines.join("\n"))?;
+        }
+        http.text("POST", &path("flush"), "")?;
+    }
+    Ok(())
+}
+
+pub fn run() -> Result<()> {
+    let (minio, proxy) = (Minio::start(&setup::kept("minio", fill)?)?, Proxy::default());
+    let environment = Minio::environment(&proxy.start(minio.0.address.clone())?);
+    let readers =
+        || Readers::start(1, Minio::STORE, |command| _ = command.envs(environment.clone()));
+    let corpus_bytes = fs::metadata(corpus::path("corpus.jsonl")?)?.len() as f64;
+    println!(
+        "\n| Segments | MB in the bucket | Rounds | Target | Most requests | Mean MB read | Most MB read | Of the corpus |"
+    );
+    println!("|--:|--:|--:|---|--:|--:|--:|--:|");
+    for (namespace, _, target) in NAMESPACES {
+        let described =
+            readers()?.http().json("GET", &format!("/v1/namespaces/{namespace}"), "")?;
+        let mut tallies = Vec::new();
+        for query in setup::queries(None)?.iter().step_by(QUERY_STRIDE) {
+            let readers = readers()?;
+            let ask = || {
+                *proxy.tally() = Tally::default();
+                readers.http().search(namespace, &search_body(query))?;
+                anyhow::Ok(std::mem::take(&mut *proxy.tally()))
+            };
+            tallies.push(ask()?);
+            let warm = ask()?;
+            ensure!(warm.requests == warm.polls, "{query}: a warm query read more than `latest`");
+        }
+        let most = |of: fn(&Tally) -> u64| tallies.iter().map(of).max().unwrap_or(0);
+        let (rounds, requests) =
+            (most(|tally| tally.rounds.into()), most(|tally| tally.requests.into()));
+        let mean = tallies.iter().map(|tally| tally.bytes as f64).sum::<f64>()
+            / tallies.len() as f64
+            / 1e6;
+        let bytes = most(|tally| tally.bytes) as f64;
+        println!(
+            "| {} | {:.1} | {rounds} | {target} {} | {requests} | {mean:.2} | {:.2} | {:.2}% |",
+            described["segments"],
+            described["bytes"].as_f64().unwrap_or(0.0) / 1e6,
+            if rounds <= target.into() { "met" } else { "MISSED" },
+            bytes / 1e6,
+            100.0 * bytes / corpus_bytes,
+        );
+    }
+    Ok(())
+}
