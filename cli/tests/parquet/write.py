@@ -21,4 +21,6 @@ SELECT * FROM (VALUES
 folder = Path(__file__).parent
 duckdb.sql(ROWS).write_parquet(str(folder / "duckdb.parquet"))
 table = pyarrow.parquet.read_table(folder / "duckdb.parquet")
-pyarrow.parquet.write_table(table, folder / "pyarrow.parquet", compression="zstd", row_group_size=1)
+pyarrow.parquet.write_table(
+    table, folder / "pyarrow.parquet", compression="zstd", row_group_size=1
+)
