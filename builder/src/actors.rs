@@ -1,6 +1,6 @@
 //! One task for each namespace in use, and nothing for the rest.
 
-use std::sync::Arc;
+use std::{cell::Cell, sync::Arc};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -63,10 +63,24 @@ impl Tasks {
     }
 }
 
+thread_local! {
+    static WORKS_INLINE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For a simulation, which other threads would make unrepeatable: the builders on this thread
+/// compute and use their disks right here. Their merges must be small.
+pub fn work_inline_on_this_thread() {
+    WORKS_INLINE.set(true);
+}
+
 /// Runs what computes or waits for a disk.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> ServiceResult<T> + Send + 'static,
 ) -> ServiceResult<T> {
+    if WORKS_INLINE.get() {
+        tokio::task::yield_now().await;
+        return work();
+    }
     tokio::task::spawn_blocking(work).await.map_err(ServiceError::internal)?
 }
 

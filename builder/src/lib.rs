@@ -17,6 +17,7 @@ mod reserve;
 mod steps;
 mod upload;
 
+pub use actors::work_inline_on_this_thread;
 pub use claims::{BucketOwner, claim_bucket};
 pub use local::{LocalBuilder, Parts};
 pub use maintain::Schedule;

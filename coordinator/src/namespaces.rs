@@ -145,6 +145,8 @@ impl Coordinator {
             return Ok(vec![fixed.namespace.clone()]);
         }
         if let Some(control) = &self.0.parts.control
+            && let Ok(Ok(ownership)) = timeout(CONTROL_PATIENCE, control.ownership()).await
+            && ownership.is_settled()
             && let Ok(Ok(directory)) = timeout(CONTROL_PATIENCE, control.directory()).await
         {
             return Ok(directory

@@ -3,7 +3,11 @@
 use ysearch_catalog::{CatalogError, Seen};
 use ysearch_model::{GenerationNumber, NamespaceName};
 use ysearch_proto::v1::Consistency;
-use ysearch_service::{ServiceError, ServiceResult, worker::Pinned};
+use ysearch_service::{
+    ServiceError, ServiceResult,
+    control::{Control, Head},
+    worker::Pinned,
+};
 
 use crate::Coordinator;
 
@@ -88,8 +92,7 @@ impl Coordinator {
                     "a strong read needs the control plane, and this server has none",
                 )
             })?;
-            let status = control.status(namespace).await;
-            let head = status.map_err(|error| error.context("a strong read needs the head"))?.head;
+            let head = self.head(&**control, namespace).await?;
             let head = head.filter(|head| !head.dropped);
             let head = head.ok_or_else(|| CatalogError::NotFound(namespace.clone()))?;
             let seen = follower.at_least_head(namespace, head.id, head.digest).await?;
@@ -106,6 +109,26 @@ impl Coordinator {
             },
         };
         self.back_to(namespace, seen, wanted.at).await
+    }
+
+    /// A control plane that has yet to recover has no heads, which does not mean that there are none.
+    async fn head(
+        &self,
+        control: &dyn Control,
+        name: &NamespaceName,
+    ) -> ServiceResult<Option<Head>> {
+        let needed = |error: ServiceError| error.context("a strong read needs the head");
+        let head = async || control.status(name).await.map(|status| status.head).map_err(needed);
+        if let known @ Some(_) = head().await? {
+            return Ok(known);
+        }
+        if control.ownership().await.map_err(needed)?.is_settled() {
+            return head().await;
+        }
+        self.0.parts.follower.refresh(name).await?;
+        Err(needed(ServiceError::unavailable(
+            "the control plane has not recovered it from the bucket",
+        )))
     }
 
     async fn back_to(

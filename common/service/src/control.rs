@@ -104,6 +104,13 @@ pub struct Ownership {
     pub claim: Option<Claim>,
 }
 
+impl Ownership {
+    /// Until then the bucket may hold namespaces that this control plane does not know.
+    pub fn is_settled(&self) -> bool {
+        self.claim.is_some_and(|claim| !claim.recovering)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     pub number: u64,
