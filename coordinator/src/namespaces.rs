@@ -102,7 +102,7 @@ impl Namespaces for Coordinator {
         field.analyzer.analyze(&text, |token| {
             tokens.push(Token { text: token.text.to_owned(), position: token.position });
         });
-        Ok(AnalyzeResponse { analyzer: field.analyzer.name().to_owned(), tokens }.into())
+        Ok(AnalyzeResponse { analyzer: field.analyzer.name(), tokens }.into())
     }
 
     async fn log(&self, request: Request<LogRequest>) -> Reply<LogResponse> {

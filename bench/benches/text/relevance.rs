@@ -1,10 +1,14 @@
 //! nDCG@10, with binary gains, on a judged collection in `judged/`: `docs.jsonl` with an `id` and
 //! a `body`, `queries.jsonl` with an `id` and a `text`, and `qrels.tsv` (query, document, grade).
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+};
 
 use anyhow::Result;
 use serde::Deserialize;
+use serde_json::json;
 use ysearch_bench::corpus;
 use ysearch_proto::v1::SearchRequest;
 
@@ -30,7 +34,18 @@ pub fn run() -> Result<()> {
             relevant.entry(topic).or_default().insert(document);
         }
     }
-    let served = Served::start("judged-data")?;
+    for analyzer in ["unicode-simple-v1", "english-v1"] {
+        println!("\nnDCG@10 with {analyzer}: {:.4}", ndcg(analyzer, &relevant)?);
+    }
+    Ok(())
+}
+
+fn ndcg(analyzer: &str, relevant: &HashMap<&str, HashSet<&str>>) -> Result<f64> {
+    let (served, schema) =
+        (Served::start("judged-data")?, corpus::path("judged-data/schema.json")?);
+    let fields = json!([{"name": "body", "type": "text", "analyzer": analyzer}]);
+    fs::write(&schema, json!({"unknown_fields": "ignore", "fields": fields}).to_string())?;
+    served.run(&["schema", "apply", NAMESPACE, &schema.to_string_lossy()])?;
     served.push(&corpus::path("judged/docs.jsonl")?)?;
     let (mut sum, mut topics) = (0.0, 0);
     for line in corpus::read("judged/queries.jsonl")?.lines() {
@@ -39,7 +54,6 @@ pub fn run() -> Result<()> {
         let reply = served.search(SearchRequest {
             namespace: NAMESPACE.into(),
             text: Some(text),
-            search_fields: vec!["body".into()],
             ..SearchRequest::default()
         })?;
         let gain = |rank: usize| 1.0 / (rank as f64 + 2.0).log2();
@@ -48,6 +62,5 @@ pub fn run() -> Result<()> {
         sum += found.map(|(rank, _)| gain(rank)).sum::<f64>() / ideal;
         topics += 1;
     }
-    println!("\nnDCG@10 over {topics} judged queries: {:.4}", sum / f64::from(topics));
-    Ok(())
+    Ok(sum / f64::from(topics))
 }

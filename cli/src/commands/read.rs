@@ -31,6 +31,9 @@ pub struct Search {
     /// How the words of --text are joined
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     operator: Operator,
+    /// The last word of --text may be unfinished
+    #[arg(long)]
+    prefix_last: bool,
     /// Where bare words look [default: every indexed text field]
     #[arg(long, value_name = "FIELD,…", value_delimiter = ',')]
     search_fields: Vec<String>,
@@ -101,6 +104,7 @@ impl Search {
             query: self.query,
             text: self.text,
             operator: operator.into(),
+            prefix_last: self.prefix_last,
             search_fields: self.search_fields,
             filter: self.filter,
             limit: self.limit,

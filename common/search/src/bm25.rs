@@ -45,8 +45,8 @@ pub struct Scorer<'a> {
 impl Scorer<'_> {
     /// Widened, so that a sum of scores is the same in any order.
     #[inline(always)]
-    pub fn score(self, frequency: u32, length: u8) -> f64 {
-        let saturation = 1.0 + frequency as f32 * self.factors.0[usize::from(length)];
+    pub fn score(self, frequency: f32, length: u8) -> f64 {
+        let saturation = 1.0 + frequency * self.factors.0[usize::from(length)];
         f64::from(self.weight - self.weight / saturation)
     }
 

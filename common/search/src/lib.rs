@@ -15,6 +15,6 @@ mod window;
 
 pub use live::LiveSegment;
 pub use plan::{Operator, Plan, PlanError, Question};
-pub use prepare::Prepared;
+pub use prepare::{Prepared, ReadError};
 pub use statistics::{FieldStatistics, Statistics};
 pub use top::{Hit, Partial};

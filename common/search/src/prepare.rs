@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
+use ysearch_model::LimitExceeded;
 use ysearch_segment::{Lengths, Positions, Postings, Segment};
 use ysearch_store::{Attempt, BlockCache, Blocks, StoreError, attempt_all};
 
 use crate::{
     FieldStatistics, LiveSegment, Plan, Statistics,
-    plan::{Needs, Term},
+    plan::{Needs, Resolved, Term},
     set::DocumentSet,
 };
 
@@ -28,13 +29,53 @@ pub struct Prepared {
 pub(crate) struct Loaded {
     pub live: LiveSegment,
     pub lengths: Vec<Option<Arc<Lengths>>>,
-    pub terms: Vec<Option<LoadedTerm>>,
+    pub terms: Vec<LoadedTerm>,
     pub sets: Vec<DocumentSet>,
 }
 
-pub(crate) struct LoadedTerm {
-    pub postings: Arc<Postings>,
-    pub positions: Option<Arc<Positions>>,
+pub(crate) enum LoadedTerm {
+    Plain(Arc<Postings>),
+    Positioned(Arc<Postings>, Arc<Positions>),
+    /// Of a fuzzy term. A term that is absent has none.
+    Spellings(Vec<Arc<Postings>>),
+}
+
+impl LoadedTerm {
+    const ABSENT: Self = Self::Spellings(Vec::new());
+
+    #[inline]
+    pub fn lists(&self) -> &[Arc<Postings>] {
+        match self {
+            Self::Plain(postings) | Self::Positioned(postings, _) => std::slice::from_ref(postings),
+            Self::Spellings(lists) => lists,
+        }
+    }
+
+    fn postings(&self) -> usize {
+        self.lists().iter().map(|list| list.len()).sum()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Limit(#[from] LimitExceeded),
+}
+
+/// Counts the terms that prefixes and typos stand for in one segment.
+pub(crate) struct Expansion {
+    terms: usize,
+    limit: usize,
+}
+
+impl Expansion {
+    /// Once it says no, the query fails.
+    pub fn admits(&mut self, terms: usize) -> bool {
+        self.terms += terms;
+        self.terms <= self.limit
+    }
 }
 
 impl Plan {
@@ -42,11 +83,20 @@ impl Plan {
         &self,
         cache: &BlockCache,
         segments: &[LiveSegment],
-    ) -> Result<Prepared, StoreError> {
-        let needs = &self.0.needs;
-        let read =
-            cache.read(|blocks| attempt_all(segments.iter().map(|live| load(blocks, needs, live))));
-        let mut segments = read.await?;
+    ) -> Result<Prepared, ReadError> {
+        let (Resolved { needs, limits, .. }, mut most_expanded) = (&*self.0, 0);
+        let read = cache.read(|blocks| {
+            let loaded = attempt_all(segments.iter().map(|live| {
+                let mut expansion = Expansion { terms: 0, limit: limits.set_values };
+                let loaded = load(blocks, needs, live, &mut expansion);
+                most_expanded = most_expanded.max(expansion.terms);
+                loaded
+            }));
+            limits
+                .check_set_values(most_expanded)
+                .map_or_else(|excess| Ok(Err(excess)), |()| loaded.map(Ok))
+        });
+        let mut segments = read.await??;
         segments.sort_unstable_by_key(|loaded| loaded.live.segment().id());
         Ok(Prepared { plan: self.clone(), segments })
     }
@@ -56,11 +106,16 @@ impl Plan {
         &self,
         cache: &BlockCache,
         segments: &[Arc<Segment>],
-    ) -> Result<Statistics, StoreError> {
+    ) -> Result<Statistics, ReadError> {
         let needs = &self.0.needs;
         let documents = |blocks: &mut Blocks<'_>, segment: &Segment, term: &Term| {
             let Some(field) = segment.text_field(needs.fields[term.field].id) else { return Ok(0) };
-            Ok(u64::from(field.statistics(blocks, &term.text)?.documents))
+            let of = |blocks: &mut Blocks<'_>, text: &str| {
+                Ok(u64::from(field.statistics(blocks, text)?.documents))
+            };
+            let Some(typos) = &term.typos else { return of(blocks, &term.text) };
+            let spellings = field.terms_accepted(blocks, |text| typos.judge(text))?;
+            Ok(attempt_all(spellings.iter().map(|text| of(blocks, text)))?.iter().sum())
         };
         let terms = cache.read(|blocks| {
             attempt_all(needs.terms.iter().map(|term| {
@@ -73,15 +128,23 @@ impl Plan {
     }
 }
 
-fn load(blocks: &mut Blocks<'_>, needs: &Needs, live: &LiveSegment) -> Attempt<Loaded> {
+fn load(
+    blocks: &mut Blocks<'_>,
+    needs: &Needs,
+    live: &LiveSegment,
+    expansion: &mut Expansion,
+) -> Attempt<Loaded> {
     let segment = live.segment();
     let fields = needs.fields.iter().map(|field| segment.text_field(field.id));
     let lengths =
         attempt_all(fields.map(|field| field.map(|field| field.lengths(blocks)).transpose()));
-    let terms = attempt_all(needs.terms.iter().map(|term| load_term(blocks, needs, segment, term)));
+    let terms = attempt_all(
+        needs.terms.iter().map(|term| load_term(blocks, needs, segment, term, expansion)),
+    );
     let conditions = needs.conditions.iter();
-    let sets =
-        attempt_all(conditions.map(|condition| DocumentSet::load(blocks, segment, condition)));
+    let sets = attempt_all(
+        conditions.map(|condition| DocumentSet::load(blocks, segment, condition, expansion)),
+    );
     Ok(Loaded { lengths: lengths?, terms: terms?, sets: sets?, live: live.clone() })
 }
 
@@ -90,14 +153,23 @@ fn load_term(
     needs: &Needs,
     segment: &Segment,
     term: &Term,
-) -> Attempt<Option<LoadedTerm>> {
-    let Some(field) = segment.text_field(needs.fields[term.field].id) else { return Ok(None) };
-    Ok(if term.needs_positions {
+    expansion: &mut Expansion,
+) -> Attempt<LoadedTerm> {
+    let Some(field) = segment.text_field(needs.fields[term.field].id) else {
+        return Ok(LoadedTerm::ABSENT);
+    };
+    let loaded = if let Some(typos) = &term.typos {
+        let spellings = field.terms_accepted(blocks, |text| typos.judge(text))?;
+        let admitted = if expansion.admits(spellings.len()) { &spellings[..] } else { &[] };
+        let lists = attempt_all(admitted.iter().map(|text| field.postings(blocks, text)))?;
+        Some(LoadedTerm::Spellings(lists.into_iter().flatten().collect()))
+    } else if term.needs_positions {
         let both = field.postings_with_positions(blocks, &term.text)?;
-        both.map(|(postings, positions)| LoadedTerm { postings, positions: Some(positions) })
+        both.map(|(postings, positions)| LoadedTerm::Positioned(postings, positions))
     } else {
-        field.postings(blocks, &term.text)?.map(|postings| LoadedTerm { postings, positions: None })
-    })
+        field.postings(blocks, &term.text)?.map(LoadedTerm::Plain)
+    };
+    Ok(loaded.unwrap_or(LoadedTerm::ABSENT))
 }
 
 fn field_statistics<'a>(
@@ -123,7 +195,7 @@ impl Prepared {
         let mut terms = vec![0; needs.terms.len()];
         for loaded in &self.segments {
             for (sum, term) in terms.iter_mut().zip(&loaded.terms) {
-                *sum += term.as_ref().map_or(0, |term| term.postings.len() as u64);
+                *sum += term.postings() as u64;
             }
         }
         let segments = self.segments.iter().map(|loaded| loaded.live.segment());
@@ -135,8 +207,9 @@ impl Prepared {
         let texts = &self.plan.0.needs.texts;
         let work = |loaded: &Loaded| {
             let terms = texts.iter().flat_map(|text| &text.terms);
-            let postings = terms.flat_map(|&term| &loaded.terms[term]).map(|term| {
-                term.postings.len() * if term.positions.is_some() { PHRASE_COST } else { 1 }
+            let postings = terms.map(|&term| &loaded.terms[term]).map(|term| {
+                term.postings()
+                    * if matches!(term, LoadedTerm::Positioned(..)) { PHRASE_COST } else { 1 }
             });
             let documents = loaded.live.segment().summary().documents as usize;
             postings.sum::<usize>() + loaded.sets.len() * documents

@@ -38,7 +38,7 @@ fn step_may_match(step: &Step, needs: &Needs, segment: &SegmentSummary) -> bool 
             Condition::Range(id, lower, upper) => {
                 field(*id).is_some_and(|field| overlaps(field, lower.as_ref(), upper.as_ref()))
             }
-            Condition::HasText(id) => has_text(*id),
+            Condition::HasText(id) | Condition::Prefix(id, _) => has_text(*id),
             _ => true,
         },
     }

@@ -9,7 +9,7 @@ use fearless_simd::{Level, dispatch, prelude::*, u32x16};
 use ysearch_segment::{Column, Lengths, Postings, Segment, ValueField, WINDOW};
 use ysearch_store::{Attempt, Blocks, attempt_all};
 
-use crate::{plan::Condition, window::Mask};
+use crate::{plan::Condition, prepare::Expansion, window::Mask};
 
 /// With more values than this, one column costs less than a list for each.
 const MOST_LISTS: usize = 16;
@@ -31,6 +31,7 @@ impl DocumentSet {
         blocks: &mut Blocks<'_>,
         segment: &Segment,
         condition: &Condition,
+        expansion: &mut Expansion,
     ) -> Attempt<Self> {
         let set = match condition {
             Condition::All => Some(Ok(Self::All)),
@@ -49,6 +50,11 @@ impl DocumentSet {
             Condition::Range(field, lower, upper) => {
                 segment.value_field(*field).map(|field| Self::range(blocks, field, lower, upper))
             }
+            Condition::Prefix(field, prefix) => segment.text_field(*field).map(|field| {
+                let terms = field.terms_with_prefix(blocks, prefix)?;
+                let terms = if expansion.admits(terms.len()) { terms } else { 0..0 };
+                field.documents_of(blocks, terms).map(Self::Listed)
+            }),
             Condition::HasText(field) => {
                 segment.text_field(*field).map(|field| field.lengths(blocks).map(Self::HasText))
             }

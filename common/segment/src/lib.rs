@@ -18,6 +18,7 @@ pub use build::{BuiltSegment, SegmentError, Superseded, build};
 pub use container::{BuiltFile, FORMAT, Scratch};
 pub use family::{
     docvalues::Column,
+    expansion::Verdict,
     filters::ValueField,
     hashterms::term_hash,
     impact::Impact,

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tonic::{Code, Status};
 use ysearch_catalog::CatalogError;
 use ysearch_model::{InvalidNamespaceName, LimitExceeded, Malformed, SchemaError};
+use ysearch_search::ReadError;
 use ysearch_store::StoreError;
 
 /// A gRPC message travels in a header, escaped to as much as three times its size, and a peer
@@ -166,6 +167,15 @@ impl From<Malformed> for ServiceError {
 impl From<LimitExceeded> for ServiceError {
     fn from(error: LimitExceeded) -> Self {
         Self::limit_exceeded(error)
+    }
+}
+
+impl From<ReadError> for ServiceError {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Store(error) => error.into(),
+            ReadError::Limit(error) => error.into(),
+        }
     }
 }
 

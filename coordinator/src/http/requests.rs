@@ -12,6 +12,7 @@ pub struct SearchBody<'a> {
     query: Option<&'a RawValue>,
     text: Option<String>,
     operator: Option<Operator>,
+    prefix_last: Option<bool>,
     search_fields: Option<Vec<String>>,
     #[serde(borrow)]
     filter: Option<&'a RawValue>,
@@ -133,6 +134,7 @@ impl SearchBody<'_> {
             query: self.query.map(query).transpose()?,
             text: self.text,
             operator: self.operator.unwrap_or(Operator::Or) as i32,
+            prefix_last: self.prefix_last.unwrap_or_default(),
             search_fields: self.search_fields.unwrap_or_default(),
             filter: self.filter.map(query).transpose()?,
             limit: self.limit,

@@ -50,7 +50,7 @@ impl Cursor {
         bound.and_then(|(body, _)| Self::decode(body).ok()).ok_or_else(|| {
             ServiceError::invalid(
                 "the cursor is not one that this request gave; send it unchanged, with the same \
-                 query, text, operator, search_fields, filter and statistics_epoch",
+                 query, text, operator, prefix_last, search_fields, filter and statistics_epoch",
             )
         })
     }
@@ -89,5 +89,6 @@ fn binding(cursor: &[u8], request: &SearchRequest) -> [u8; 8] {
     request.search_fields.iter().for_each(|field| add(7, field.as_bytes()));
     request.statistics_epoch.iter().for_each(|epoch| add(8, &epoch.to_le_bytes()));
     add(9, &request.operator.to_le_bytes());
+    add(30, &[request.prefix_last.into()]);
     hash.to_le_bytes()
 }

@@ -201,7 +201,7 @@ impl From<Field> for FieldDraft {
             repeated: field.repeated,
             weight: widen(field.weight),
             b: widen(field.b),
-            analyzer: is_text.then(|| field.analyzer.name().to_owned()),
+            analyzer: is_text.then(|| field.analyzer.name()),
             dimensions: None,
         }
     }

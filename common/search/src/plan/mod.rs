@@ -2,6 +2,8 @@
 
 mod resolve;
 mod step;
+mod typos;
+mod words;
 
 use std::{ops::Bound, sync::Arc};
 
@@ -17,6 +19,8 @@ pub struct Question {
     /// Words as an end user typed them. Beside a `query`, both must match.
     pub text: Option<String>,
     pub operator: Operator,
+    /// The last word of `text` may be unfinished.
+    pub prefix_last: bool,
     /// Where bare words look. If empty, in every indexed field.
     pub search_fields: Vec<String>,
     pub filter: Option<Query>,
@@ -38,8 +42,8 @@ pub enum PlanError {
     Field(#[from] FieldError),
     #[error("a filter needs a field before each value, as in lang:en")]
     FilterWithoutField,
-    #[error("{0} is not supported; put a backslash before the character to search for it")]
-    Unsupported(&'static str),
+    #[error("the fuzzy words (~) of a query may have {0} characters in all, once for each field")]
+    TooFuzzy(usize),
     #[error(transparent)]
     Limit(#[from] LimitExceeded),
 }
@@ -53,6 +57,7 @@ pub struct Plan(pub(crate) Arc<Resolved>);
 pub(crate) struct Resolved {
     pub root: Step,
     pub needs: Needs,
+    pub limits: Limits,
 }
 
 #[derive(Debug, Default)]
@@ -74,6 +79,8 @@ pub(crate) struct Term {
     pub field: usize,
     pub text: String,
     pub needs_positions: bool,
+    /// With them, it stands for every spelling that they accept.
+    pub typos: Option<typos::Typos>,
 }
 
 /// A word, or a phrase if it has several terms.
@@ -81,6 +88,7 @@ pub(crate) struct Term {
 pub(crate) struct Text {
     pub field: usize,
     pub terms: Vec<usize>,
+    pub slop: u32,
     /// The field's weight times every boost around it.
     pub boost: f32,
 }
@@ -94,6 +102,8 @@ pub(crate) enum Condition {
     Values(FieldId, Vec<Vec<u8>>),
     Range(FieldId, Bound<Vec<u8>>, Bound<Vec<u8>>),
     HasText(FieldId),
+    /// Some term of the field starts so.
+    Prefix(FieldId, String),
 }
 
 impl Plan {

@@ -5,15 +5,13 @@ use std::ops::Bound;
 use foldhash::HashMap;
 use ysearch_model::{Analyzer, DocumentId, Field, FieldError, FieldKind, Limits, Query, Schema};
 
-use super::{
-    Condition, Group, Needs, Operator, PlanError, Question, Resolved, ScoredField, Step, Term, Text,
-};
+use super::{Condition, Group, Needs, Operator, PlanError, Question, Resolved, Step, words::Form};
 
 /// Leaves room for the idf and the sum, so that no score is infinite.
 const MAX_BOOST: f32 = 1e24;
 
 /// Nothing for a clause without a token, such as `&`: it is left out, as Lucene does.
-type Outcome = Result<Option<Step>, PlanError>;
+pub type Outcome = Result<Option<Step>, PlanError>;
 
 pub fn resolve(
     schema: &Schema,
@@ -33,8 +31,14 @@ pub fn resolve(
     if search_fields.is_empty() {
         search_fields.extend(schema.fields.iter().filter(|field| field.indexed).map(Target::Field));
     }
-    let mut resolver =
-        Resolver { schema, limits, search_fields, needs: <_>::default(), terms: <_>::default() };
+    let mut resolver = Resolver {
+        schema,
+        limits,
+        search_fields,
+        needs: <_>::default(),
+        terms: <_>::default(),
+        fuzzy_characters: 0,
+    };
 
     let (scored, filtering) =
         (Scope { boost: 1.0, filters: false }, Scope { boost: 0.0, filters: true });
@@ -44,7 +48,7 @@ pub fn resolve(
         require(resolver.query(query, scored)?);
     }
     if let Some(text) = &question.text {
-        require(resolver.typed_text(text, question.operator, scored)?);
+        require(resolver.typed_text(text, question, scored)?);
     }
     if question.query.is_none() && question.text.is_none() {
         require(resolver.query(&Query::All, scored)?);
@@ -52,7 +56,7 @@ pub fn resolve(
     if let Some(filter) = &question.filter {
         require(resolver.query(filter, filtering)?);
     }
-    Ok(Resolved { root: root.into_step(), needs: resolver.needs })
+    Ok(Resolved { root: root.into_step(), needs: resolver.needs, limits: *limits })
 }
 
 #[derive(Clone, Copy)]
@@ -102,27 +106,31 @@ impl<'a> Target<'a> {
     }
 }
 
-struct Resolver<'a> {
+pub(super) struct Resolver<'a> {
     schema: &'a Schema,
-    limits: &'a Limits,
+    pub(super) limits: &'a Limits,
     search_fields: Vec<Target<'a>>,
-    needs: Needs,
-    terms: HashMap<(usize, String), usize>,
+    pub(super) needs: Needs,
+    pub(super) terms: HashMap<(usize, String), usize>,
+    pub(super) fuzzy_characters: usize,
 }
 
 impl<'a> Resolver<'a> {
     fn query(&mut self, query: &Query, scope: Scope) -> Outcome {
         let condition = match query {
             Query::All => Condition::All,
-            Query::Word { field, text } | Query::Phrase { field, text, slop: 0 } => {
-                return match field {
-                    Some(name) => self.word(self.target(name, scope)?, text, scope),
-                    None => self.bare_word(text, scope),
-                };
+            Query::Word { field, text } => {
+                return self.leaf(field.as_deref(), text, Form::Near(0), scope);
             }
-            Query::Phrase { .. } => return Err(PlanError::Unsupported("slop (~ after a phrase)")),
-            Query::Fuzzy { .. } => return Err(PlanError::Unsupported("fuzzy search (~)")),
-            Query::Prefix { field, text } => self.prefix(field.as_deref(), text, scope)?,
+            Query::Phrase { field, text, slop } => {
+                return self.leaf(field.as_deref(), text, Form::Near(*slop), scope);
+            }
+            Query::Prefix { field, text } => {
+                return self.leaf(field.as_deref(), text, Form::Prefix, scope);
+            }
+            Query::Fuzzy { field, text, distance } => {
+                return self.leaf(field.as_deref(), text, Form::Fuzzy(*distance), scope);
+            }
             Query::Range { field, lower, upper } => {
                 let field = Target::named(self.schema, field)?.ordered_values()?;
                 Condition::Range(field.id, bound(field, lower)?, bound(field, upper)?)
@@ -180,16 +188,22 @@ impl<'a> Resolver<'a> {
     }
 
     /// Cuts at everything that is no part of a token, so only scripts without spaces give phrases.
-    fn typed_text(&mut self, text: &str, operator: Operator, scope: Scope) -> Outcome {
+    fn typed_text(&mut self, text: &str, question: &Question, scope: Scope) -> Outcome {
         let separates = |character: char| {
             !character.is_alphanumeric()
                 && (character.is_ascii()
                     || Analyzer::default().tokens(character.encode_utf8(&mut [0; 4])).is_empty())
         };
         let mut group = Group::default();
-        for (before, word) in text.split(separates).filter(|word| !word.is_empty()).enumerate() {
-            self.limits.check_query_clauses(before + 1)?;
-            match (self.bare_word(word, scope)?, operator) {
+        let (mut pieces, mut words) = (text.split(separates).peekable(), 0);
+        while let Some(word) = pieces.next() {
+            words += usize::from(!word.is_empty());
+            self.limits.check_query_clauses(words)?;
+            // A space behind the last word finishes it.
+            let is_unfinished = question.prefix_last && pieces.peek().is_none();
+            let form = if is_unfinished { Form::Unfinished } else { Form::Near(0) };
+            let step = if word.is_empty() { None } else { self.bare_word(word, form, scope)? };
+            match (step, question.operator) {
                 (Some(step), Operator::And) => group.require(step),
                 (Some(step), Operator::Or) => group.allow(step),
                 (None, _) => {}
@@ -198,13 +212,13 @@ impl<'a> Resolver<'a> {
         Ok(Some(group.into_step()))
     }
 
-    fn bare_word(&mut self, text: &str, scope: Scope) -> Outcome {
+    fn bare_word(&mut self, text: &str, form: Form, scope: Scope) -> Outcome {
         if scope.filters {
             return Err(PlanError::FilterWithoutField);
         }
         let (mut group, mut is_left_out) = (Group::default(), !self.search_fields.is_empty());
         for at in 0..self.search_fields.len() {
-            match self.word(self.search_fields[at], text, scope) {
+            match self.word(self.search_fields[at], text, form, scope) {
                 Ok(None) => continue,
                 Ok(Some(step)) => group.allow(step),
                 // A word that is no number is just not found in a field of numbers.
@@ -216,53 +230,30 @@ impl<'a> Resolver<'a> {
         Ok((!is_left_out).then(|| group.into_step()))
     }
 
-    fn word(&mut self, target: Target<'a>, text: &str, scope: Scope) -> Outcome {
-        match target {
-            Target::Field(field) if field.indexed && !scope.filters => {
-                self.text(field, text, scope)
+    fn word(&mut self, target: Target<'a>, text: &str, form: Form, scope: Scope) -> Outcome {
+        let condition = match (target, form) {
+            (Target::Field(field), _) if field.indexed && !scope.filters => {
+                return self.words(field, text, form, scope.boost);
             }
-            _ => Ok(Some(self.condition(one_of(target, [text].into_iter())?, scope.boost))),
+            (_, Form::Near(0)) => one_of(target, [text].into_iter())?,
+            (_, Form::Prefix | Form::Unfinished) => Self::value_prefix(target, text)?,
+            (_, Form::Near(_) | Form::Fuzzy(_)) => {
+                return Err(
+                    target.refuse("~ needs an indexed text field, and a query and not a filter")
+                );
+            }
+        };
+        Ok(Some(self.condition(condition, scope.boost)))
+    }
+
+    fn leaf(&mut self, field: Option<&str>, text: &str, form: Form, scope: Scope) -> Outcome {
+        match field {
+            Some(name) => self.word(self.target(name, scope)?, text, form, scope),
+            None => self.bare_word(text, form, scope),
         }
     }
 
-    fn text(&mut self, field: &Field, text: &str, scope: Scope) -> Outcome {
-        let mut tokens = Vec::new();
-        field.analyzer.analyze(text, |token| {
-            if tokens.len() <= self.limits.query_clauses {
-                tokens.push(token.text.to_owned());
-            }
-        });
-        self.limits.check_query_clauses(tokens.len())?;
-        if tokens.is_empty() {
-            return Ok(None);
-        }
-        let Needs { fields, terms, texts, .. } = &mut self.needs;
-        let slot = fields.iter().position(|known| known.id == field.id).unwrap_or_else(|| {
-            fields.push(ScoredField { id: field.id, b: field.b });
-            fields.len() - 1
-        });
-        let is_phrase = tokens.len() > 1;
-        let number = |token| {
-            let number = *self.terms.entry((slot, token)).or_insert_with_key(|(_, text)| {
-                terms.push(Term { field: slot, text: text.clone(), needs_positions: false });
-                terms.len() - 1
-            });
-            terms[number].needs_positions |= is_phrase;
-            number
-        };
-        let numbers = tokens.into_iter().map(number).collect();
-        texts.push(Text { field: slot, terms: numbers, boost: boosted(scope.boost, field.weight) });
-        self.limits.check_set_values(terms.len().max(texts.len()))?;
-        Ok(Some(Step::Text(texts.len() - 1)))
-    }
-
-    fn prefix(&self, name: Option<&str>, text: &str, scope: Scope) -> Result<Condition, PlanError> {
-        let target = match name.map(|name| Target::named(self.schema, name)).transpose()? {
-            None | Some(Target::Field(Field { indexed: true, .. })) if !scope.filters => {
-                return Err(PlanError::Unsupported("a prefix (*) of a word"));
-            }
-            target => target.ok_or(PlanError::FilterWithoutField)?,
-        };
+    fn value_prefix(target: Target<'_>, text: &str) -> Result<Condition, PlanError> {
         let field = target.ordered_values()?;
         if !matches!(field.kind, FieldKind::Text | FieldKind::Keyword) {
             return Err(target.refuse("only a string has a prefix; use a range"));
@@ -284,13 +275,13 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn condition(&mut self, condition: Condition, score: f32) -> Step {
+    pub(super) fn condition(&mut self, condition: Condition, score: f32) -> Step {
         self.needs.conditions.push(condition);
         Step::Condition { condition: self.needs.conditions.len() - 1, score }
     }
 }
 
-fn boosted(boost: f32, factor: f32) -> f32 {
+pub fn boosted(boost: f32, factor: f32) -> f32 {
     (boost * factor).clamp(0.0, MAX_BOOST).abs()
 }
 

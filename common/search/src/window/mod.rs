@@ -8,9 +8,10 @@ mod mask;
 mod passes;
 mod phrase;
 mod probe;
+mod slop;
 mod term;
 
-use ysearch_segment::WINDOW;
+use ysearch_segment::{Postings, WINDOW};
 
 pub use self::{batch::Batch, mask::Mask};
 use self::{
@@ -21,8 +22,8 @@ use self::{
 };
 use crate::{
     bm25::Scorer,
-    plan::{Group, Resolved, Step},
-    prepare::Loaded,
+    plan::{Group, Resolved, Step, Text},
+    prepare::{Loaded, LoadedTerm},
     set::DocumentSet,
 };
 
@@ -56,7 +57,8 @@ impl<'a> Window<'a> {
             Step::Text(text) => {
                 let mut terms = self.plan.needs.texts[*text].terms.iter();
                 terms.try_fold(f64::MAX, |least, &term| {
-                    Some(self.term(*text, term)?.bound().min(least))
+                    let bounds = self.lists(*text, term).map(|list| list.bound());
+                    Some(bounds.reduce(|sum, bound| sum + bound)?.min(least))
                 })
             }
             Step::Condition { condition, score } => {
@@ -101,15 +103,24 @@ impl<'a> Window<'a> {
     }
 
     fn open_text(self, text: usize) -> Option<Clause<'a>> {
-        let terms = &self.plan.needs.texts[text].terms;
+        let Text { terms, slop, .. } = &self.plan.needs.texts[text];
         if let [only] = terms[..] {
-            return self.term(text, only).map(|term| term.into_clause(term.bound()));
+            let mut lists = self.lists(text, only).map(|list| list.into_clause(list.bound()));
+            return match self.segment.terms[only] {
+                LoadedTerm::Spellings(_) => {
+                    GroupClause::open(Vec::new(), lists.collect(), Vec::new())
+                }
+                _ => lists.next(),
+            };
         }
         let open = |(&term, place): (&usize, u32)| {
-            let positions = self.segment.terms[term].as_ref()?.positions.as_deref()?;
-            Some(PhraseTerm { term: self.term(text, term)?, positions, place })
+            let LoadedTerm::Positioned(postings, positions) = &self.segment.terms[term] else {
+                return None;
+            };
+            Some(PhraseTerm { term: self.list(text, postings)?, positions, place })
         };
-        terms.iter().zip(0..).map(open).collect::<Option<_>>().map(PhraseClause::open)
+        let terms = terms.iter().zip(0..).map(open).collect::<Option<_>>()?;
+        Some(PhraseClause::open(terms, *slop))
     }
 
     fn open_set(self, set: &'a DocumentSet, score: f64) -> Option<Clause<'a>> {
@@ -128,8 +139,13 @@ impl<'a> Window<'a> {
     }
 
     #[inline]
-    fn term(self, text: usize, term: usize) -> Option<TermClause<'a>> {
-        let postings = self.segment.terms[term].as_ref()?.postings.window(self.number)?;
+    fn lists(self, text: usize, term: usize) -> impl Iterator<Item = TermClause<'a>> {
+        self.segment.terms[term].lists().iter().filter_map(move |list| self.list(text, list))
+    }
+
+    #[inline]
+    fn list(self, text: usize, postings: &'a Postings) -> Option<TermClause<'a>> {
+        let postings = postings.window(self.number)?;
         let Some(scorers) = self.scorers else { return Some(TermClause::unscored(postings)) };
         let lengths = self.segment.lengths[self.plan.needs.texts[text].field].as_deref()?;
         let scoring = Scoring::Bm25 { scorer: scorers[text], lengths, window: self.number };

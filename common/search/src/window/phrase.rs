@@ -8,6 +8,7 @@ use super::{
     batch::{Batch, CAPACITY, Found, Sink},
     clause::{Clause, Kind},
     probe::probe,
+    slop,
     term::TermClause,
 };
 
@@ -19,8 +20,11 @@ pub struct PhraseTerm<'a> {
     pub place: u32,
 }
 
-/// The rarest term comes first.
-pub struct PhraseClause<'a>(Vec<PhraseTerm<'a>>);
+pub struct PhraseClause<'a> {
+    /// The rarest first.
+    terms: Vec<PhraseTerm<'a>>,
+    slop: u32,
+}
 
 /// Candidates that may still hold the phrase.
 struct Survivors {
@@ -32,15 +36,15 @@ struct Survivors {
 }
 
 impl<'a> PhraseClause<'a> {
-    pub fn open(mut terms: Vec<PhraseTerm<'a>>) -> Clause<'a> {
+    pub fn open(mut terms: Vec<PhraseTerm<'a>>, slop: u32) -> Clause<'a> {
         terms.sort_unstable_by_key(|term| term.term.postings.len);
         let bound = terms.iter().map(|term| term.term.bound()).fold(f64::MAX, f64::min);
-        Clause { bound, cost: terms[0].term.postings.len, kind: Kind::Phrase(Self(terms)) }
+        Clause { bound, cost: terms[0].term.postings.len, kind: Kind::Phrase(Self { terms, slop }) }
     }
 
     pub fn collect(&self, mut need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
         let found = &mut Found::default();
-        self.0[0].term.collect(need, batch, &mut |batch| {
+        self.terms[0].term.collect(need, batch, &mut |batch| {
             batch.sums[..batch.len].fill(0.0);
             self.find(batch, need, found);
             batch.require(found, need);
@@ -52,24 +56,28 @@ impl<'a> PhraseClause<'a> {
     pub fn find(&self, batch: &Batch, need: f64, found: &mut Found) {
         let survivors = self.screen(batch, found);
         let offsets = &survivors.offsets[..survivors.len];
-        let mut postings = Vec::with_capacity(offsets.len() * self.0.len());
-        for term in &self.0 {
+        let mut postings = Vec::with_capacity(offsets.len() * self.terms.len());
+        for term in &self.terms {
             probe(&term.term.postings, offsets, found);
             postings.extend_from_slice(&found.postings[..found.len]);
         }
         found.len = 0;
-        let scoring = self.0[0].term.scoring;
+        let scoring = self.terms[0].term.scoring;
         for (at, (&offset, &place)) in offsets.iter().zip(&survivors.places).enumerate() {
             let of_term = |term: usize| usize::from(postings[term * offsets.len() + at]);
-            let terms = self.0.iter().enumerate();
+            let terms = self.terms.iter().enumerate();
             let most =
                 terms.map(|(number, term)| term.term.postings.frequency(of_term(number))).min();
             let sum = batch.sums[usize::from(place)];
-            if sum + scoring.score(most.unwrap_or(0), offset) < need {
+            let most = most.unwrap_or(0) as f32;
+            if sum + scoring.score(most, offset) < need {
                 continue;
             }
-            let frequency = self.occurrences(survivors.starts[at], of_term);
-            if frequency > 0 {
+            let frequency = match self.slop {
+                0 => self.occurrences(survivors.starts[at], of_term) as f32,
+                _ => self.loose_occurrences(of_term).min(most),
+            };
+            if frequency > 0.0 {
                 found.places[found.len] = place;
                 found.sums[found.len] = sum + scoring.score(frequency, offset);
                 found.len += 1;
@@ -84,14 +92,17 @@ impl<'a> PhraseClause<'a> {
             places: std::array::from_fn(|place| place as u8),
             starts: [u32::MAX; CAPACITY],
         };
+        let anywhere = if self.slop > 0 { u32::MAX } else { 0 };
         // The candidates mostly come from the rarest term, so it would rule none out by itself.
-        for PhraseTerm { term, positions, place } in self.0[1..].iter().chain(&self.0[..1]) {
+        for PhraseTerm { term, positions, place } in self.terms[1..].iter().chain(&self.terms[..1])
+        {
             let Survivors { len, offsets, places, starts } = &mut survivors;
             probe(&term.postings, &offsets[..*len], found);
             let (signatures, mut kept) = (&positions.signatures[term.postings.first..], 0);
             for (&at, &posting) in found.places[..found.len].iter().zip(&found.postings) {
                 let (at, to) = (usize::from(at), kept % CAPACITY);
-                let common = starts[at] & signatures[usize::from(posting)].rotate_right(*place);
+                let signature = signatures[usize::from(posting)].rotate_right(*place);
+                let common = starts[at] & (signature | anywhere);
                 (offsets[to], places[to], starts[to]) = (offsets[at], places[at], common);
                 kept += usize::from(common != 0);
             }
@@ -100,18 +111,26 @@ impl<'a> PhraseClause<'a> {
         survivors
     }
 
+    fn loose_occurrences(&self, posting: impl Fn(usize) -> usize) -> f32 {
+        let mut words = vec![&[][..]; self.terms.len()];
+        for (number, PhraseTerm { term, positions, place }) in self.terms.iter().enumerate() {
+            words[*place as usize] = positions.of(term.postings.first + posting(number));
+        }
+        slop::frequency(&words, self.slop)
+    }
+
     /// How often the phrase occurs in one document, given each term's posting there.
     fn occurrences(&self, possible_starts: u32, posting: impl Fn(usize) -> usize) -> u32 {
         let positions = |number: usize| {
-            let PhraseTerm { term, positions, .. } = &self.0[number];
+            let PhraseTerm { term, positions, .. } = &self.terms[number];
             positions.of(term.postings.first + posting(number))
         };
         let starts =
-            positions(0).iter().filter_map(|position| position.checked_sub(self.0[0].place));
+            positions(0).iter().filter_map(|position| position.checked_sub(self.terms[0].place));
         let is_whole = |&start: &u32| {
             possible_starts >> (start % 32) & 1 == 1
-                && (1..self.0.len()).all(|number| {
-                    positions(number).binary_search(&(start + self.0[number].place)).is_ok()
+                && (1..self.terms.len()).all(|number| {
+                    positions(number).binary_search(&(start + self.terms[number].place)).is_ok()
                 })
         };
         starts.filter(is_whole).count() as u32

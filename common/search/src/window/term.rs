@@ -25,7 +25,7 @@ pub enum Scoring<'a> {
 
 impl Scoring<'_> {
     #[inline]
-    pub fn score(self, frequency: u32, offset: u16) -> f64 {
+    pub fn score(self, frequency: f32, offset: u16) -> f64 {
         match self {
             Self::Constant(score) => score,
             Self::Bm25 { scorer, lengths, window } => {
@@ -52,12 +52,12 @@ impl<'a> TermClause<'a> {
             Scoring::Constant(score) => raise(score),
             scoring if postings.impacts.is_empty() => {
                 for (posting, &offset) in postings.offsets().iter().enumerate() {
-                    raise(scoring.score(postings.frequency(posting), offset));
+                    raise(scoring.score(postings.frequency(posting) as f32, offset));
                 }
             }
             Scoring::Bm25 { scorer, .. } => {
                 for impact in postings.impacts {
-                    raise(scorer.score(impact.frequency, impact.length));
+                    raise(scorer.score(impact.frequency as f32, impact.length));
                 }
             }
         }
@@ -94,7 +94,7 @@ impl<'a> TermClause<'a> {
                 for ((place, sum), &posting) in matches.zip(&*postings) {
                     let length = lengths[usize::from(batch.offsets[place])];
                     *sum = batch.sums[place]
-                        + scorer.score(self.postings.frequency(posting.into()), length);
+                        + scorer.score(self.postings.frequency(posting.into()) as f32, length);
                 }
             }
         }
@@ -129,8 +129,8 @@ impl Scan<'_> {
             }
             for bit in set_bits(frequencies.simd_ge(least).to_bitmask() & present) {
                 let offset = offsets[start + bit];
-                let score =
-                    scorer.score(postings.frequency(start + bit), codes[usize::from(offset)]);
+                let score = scorer
+                    .score(postings.frequency(start + bit) as f32, codes[usize::from(offset)]);
                 (batch.offsets[kept % CAPACITY], batch.sums[kept % CAPACITY]) = (offset, score);
                 kept += usize::from(score >= need);
             }

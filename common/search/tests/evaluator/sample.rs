@@ -67,12 +67,21 @@ impl Sample {
 
     fn leaf(&mut self) -> Query {
         let field = self.pick(&[None, Some("title"), Some("body"), Some("body")]).map(String::from);
-        match self.pick(&[0, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3]) {
+        match self.pick(&[0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 5]) {
             0 => self.condition(),
             1 => Query::Word { field, text: spell(&self.words(1)).concat() },
+            4 => Query::Prefix { field, text: spell(&self.words(1)).concat() },
+            5 => {
+                let text = spell(&self.words(1)).concat() + self.pick(&["", "7", "x0"]);
+                Query::Fuzzy { field, text, distance: self.pick(&[1, 1, 1, 2]) }
+            }
             length => {
                 let common: Vec<_> = self.words(length).iter().map(|word| word.isqrt()).collect();
-                Query::Phrase { field, text: spell(&common).join(" "), slop: 0 }
+                Query::Phrase {
+                    field,
+                    text: spell(&common).join(" "),
+                    slop: self.pick(&[0, 0, 0, 1, 2, 5]),
+                }
             }
         }
     }

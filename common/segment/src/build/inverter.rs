@@ -13,9 +13,29 @@ const POSITIONS_BETWEEN_VALUES: u32 = 100;
 
 #[derive(Default)]
 pub struct Inverter {
-    table: TermTable,
+    tables: Tables,
     stream: Vec<u32>,
     runs: Vec<Run>,
+}
+
+#[derive(Default)]
+struct Tables {
+    terms: TermTable,
+    /// Stemming is slow, so each distinct word is refined once.
+    words: TermTable,
+    terms_of_words: Vec<u32>,
+}
+
+impl Tables {
+    /// Words must come in the order in which they were met.
+    fn term_of_word(&mut self, analyzer: Analyzer, word: u32) -> u32 {
+        if word as usize == self.terms_of_words.len() {
+            let text = String::from_utf8_lossy(self.words.term(word));
+            let term = analyzer.refine(&text);
+            self.terms_of_words.push(self.terms.number(term.as_bytes(), term.len()));
+        }
+        self.terms_of_words[word as usize]
+    }
 }
 
 /// One document's stretch of the stream.
@@ -29,31 +49,37 @@ struct Run {
 
 impl Inverter {
     pub fn add_text(&mut self, document: u32, analyzer: Analyzer, text: &str) {
-        self.add(document, |table, stream| {
-            analyzer
-                .analyze(text, |token| stream.push(table.number(token.onward, token.text.len())));
+        let start = self.stream.len();
+        let is_plain = analyzer == Analyzer::UnicodeSimpleV1;
+        self.add(document, |Tables { terms, words, .. }, stream| {
+            let table = if is_plain { terms } else { words };
+            Analyzer::split(text, |word| stream.push(table.number(word.onward, word.text.len())));
         });
+        if !is_plain {
+            let numbers = self.stream[start..].iter_mut().filter(|number| **number != NEXT_VALUE);
+            numbers.for_each(|number| *number = self.tables.term_of_word(analyzer, *number));
+        }
     }
 
     pub fn add_sort_key(&mut self, document: u32, key: &[u8]) {
-        self.add(document, |table, stream| stream.push(table.number(key, key.len())));
+        self.add(document, |tables, stream| stream.push(tables.terms.number(key, key.len())));
     }
 
     #[inline]
-    fn add(&mut self, document: u32, push_tokens: impl FnOnce(&mut TermTable, &mut Vec<u32>)) {
+    fn add(&mut self, document: u32, push_tokens: impl FnOnce(&mut Tables, &mut Vec<u32>)) {
         let earlier = self.runs.pop_if(|run| run.document == document);
         if earlier.is_some() {
             self.stream.push(NEXT_VALUE);
         }
         let start = self.stream.len();
-        push_tokens(&mut self.table, &mut self.stream);
+        push_tokens(&mut self.tables, &mut self.stream);
         let run = earlier.unwrap_or(Run { document, start, end: start, tokens: 0 });
         let end = self.stream.len();
         self.runs.push(Run { end, tokens: run.tokens + (end - start) as u32, ..run });
     }
 
     pub fn is_empty(&self) -> bool {
-        self.table.len() == 0
+        self.tables.terms.len() == 0
     }
 
     /// How many tokens each document with the field has.
@@ -76,12 +102,12 @@ impl Inverter {
     }
 
     pub fn into_terms(self, mut emit: impl FnMut(&Occurrences<'_>)) {
-        let sorted = self.table.sorted();
+        let sorted = self.tables.terms.sorted();
         let (places, ends) = self.sort_tokens(&sorted);
         let (mut columns, mut start) = (Columns::default(), 0);
         for number in sorted {
             let end = ends[number as usize] as usize;
-            emit(&columns.fill(self.table.term(number), &places[start..end]));
+            emit(&columns.fill(self.tables.terms.term(number), &places[start..end]));
             start = end;
         }
     }

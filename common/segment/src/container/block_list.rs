@@ -1,6 +1,6 @@
 //! Lists of blocks that hold consecutive entries, found by an entry's number or by its key.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use ysearch_model::{
     Malformed,
@@ -119,6 +119,20 @@ impl BlockIndex {
     /// The only block that can hold a key.
     pub fn block_of_key(&self, key: &[u8]) -> Option<usize> {
         self.separators.search(key).map_or_else(|after| after.checked_sub(1), Some)
+    }
+
+    /// No key of a block is below the first, or reaches the second. That is empty for the last block.
+    pub fn bounds(&self, block: usize) -> (&[u8], &[u8]) {
+        let bound = |at| if at < self.separators.len() { self.separators.get(at) } else { &[] };
+        (bound(block), bound(block + 1))
+    }
+
+    /// Those that hold any of some entries.
+    pub fn blocks_of(&self, entries: Range<u32>) -> Range<usize> {
+        let firsts = &self.firsts[..self.blocks()];
+        let end = firsts.partition_point(|&first| first < entries.end);
+        let start = firsts.partition_point(|&first| first <= entries.start).saturating_sub(1);
+        if entries.is_empty() { 0..0 } else { start..end }
     }
 
     pub fn entries_in(&self, block: usize) -> usize {

@@ -129,6 +129,11 @@ impl DictionaryBlock {
         Reader(&self.bodies[self.starts[place] as usize..self.starts[place + 1] as usize])
     }
 
+    /// Skips the keys that share this many bytes with the one at a place, or at least that one.
+    pub fn end_of_prefix(&self, place: usize, bytes: usize) -> usize {
+        self.keys.end_of_prefix(place, bytes)
+    }
+
     pub fn decode(bytes: &[u8], count: usize) -> Result<Self, Malformed> {
         let (mut reader, mut block) = (Reader(bytes), Self { starts: vec![0], ..Self::default() });
         for _ in 0..count {

@@ -67,6 +67,15 @@ impl SortedStrings {
         Err(low)
     }
 
+    /// The first later string that differs from the one at `index` within so many bytes. Past
+    /// eight bytes few strings are alike, and it is just the next.
+    #[inline]
+    pub fn end_of_prefix(&self, index: usize, bytes: usize) -> usize {
+        let Some(ignored) = 8_usize.checked_sub(bytes) else { return index + 1 };
+        let last = self.heads[index] | !u64::MAX.unbounded_shl(8 * ignored as u32);
+        index + 1 + self.heads[index + 1..].partition_point(|&head| head <= last)
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.heads.capacity() * 8 + self.ends.capacity() * 4 + self.bytes.capacity()
     }

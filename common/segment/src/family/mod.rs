@@ -1,6 +1,7 @@
 //! The column families. `keys`, `key_run` and `lengths` together are `meta`.
 
 pub mod docvalues;
+pub mod expansion;
 pub mod filters;
 pub mod forward;
 pub mod hashterms;

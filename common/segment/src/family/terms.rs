@@ -86,7 +86,7 @@ impl<'a> TextFieldWriter<'a> {
 #[derive(Debug)]
 pub struct TextField {
     pub id: FieldId,
-    documents: u32,
+    pub(crate) documents: u32,
     pub(crate) lengths: LoneBlock,
     pub(crate) terms: Dictionary,
     stats: BlockIndex,

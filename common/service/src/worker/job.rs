@@ -31,6 +31,7 @@ impl Job {
                 Ok(v1::Operator::And) => Operator::And,
                 Err(unknown) => return Err(ServiceError::invalid(unknown).context("operator")),
             },
+            prefix_last: request.prefix_last,
             search_fields: request.search_fields.clone(),
             filter: parse(request.filter.as_ref(), Syntax::Filter, limits)?,
         };

@@ -1,7 +1,6 @@
-//! Analyzers turn text into tokens. Their output is part of the stored format, so a change in
-//! behaviour needs a new name.
+//! Normalizes text and finds its words. Each is given as a range of the normalized text.
 
-use std::{ops::Range, str::FromStr};
+use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 use icu_casemap::CaseMapper;
@@ -11,60 +10,7 @@ use icu_properties::{
     props::{GeneralCategory, GeneralCategoryGroup, LineBreak},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Analyzer {
-    /// NFKC, case folding, then runs of letters, marks and digits.
-    #[default]
-    UnicodeSimpleV1,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Token<'a> {
-    pub text: &'a str,
-    /// The token and whatever lies behind it in memory, for a load of a fixed width.
-    pub onward: &'a [u8],
-    /// Counts the tokens of one text from zero.
-    pub position: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no analyzer {0:?}; the analyzers are: unicode-simple-v1")]
-pub struct UnknownAnalyzer(String);
-
-impl Analyzer {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::UnicodeSimpleV1 => "unicode-simple-v1",
-        }
-    }
-
-    #[inline]
-    pub fn analyze(self, text: &str, mut emit: impl FnMut(Token<'_>)) {
-        let mut position = 0;
-        let emit_next = |all: &str, token: Range<usize>| {
-            emit(Token { onward: &all.as_bytes()[token.start..], text: &all[token], position });
-            position += 1;
-        };
-        if text.is_ascii() { split_ascii(text, emit_next) } else { split_unicode(text, emit_next) }
-    }
-
-    pub fn tokens(self, text: &str) -> Vec<String> {
-        let mut tokens = Vec::new();
-        self.analyze(text, |token| tokens.push(token.text.to_owned()));
-        tokens
-    }
-}
-
-impl FromStr for Analyzer {
-    type Err = UnknownAnalyzer;
-
-    fn from_str(name: &str) -> Result<Self, UnknownAnalyzer> {
-        let known = [Self::UnicodeSimpleV1].into_iter().find(|analyzer| analyzer.name() == name);
-        known.ok_or_else(|| UnknownAnalyzer(name.to_owned()))
-    }
-}
-
-fn split_unicode(text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
+pub fn split_unicode(text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
     let normalized = ComposingNormalizer::new_nfkc().normalize(text);
     let folded = CaseMapper::new().fold_string(&normalized);
     let mut run_start = 0;
@@ -103,7 +49,7 @@ fn is_written_without_spaces(character: char) -> bool {
 
 /// [`split_unicode`] for ASCII, 64 bytes at a time.
 #[inline]
-fn split_ascii(text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
+pub fn split_ascii(text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
     let mut padded = String::with_capacity(text.len() + 80);
     padded.push_str(text);
     padded.make_ascii_lowercase();
@@ -146,6 +92,7 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
+    use crate::Analyzer;
 
     fn tokens(text: &str) -> String {
         Analyzer::UnicodeSimpleV1.tokens(text).join("|")
