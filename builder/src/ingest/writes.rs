@@ -257,8 +257,9 @@ impl Ingest {
         for entry in located.locators.into_iter().map(|locator| locator.entry) {
             // A retry must not delete what was written after its first attempt.
             if let Some(key) = keys.get(&entry.id).filter(|_| entry.stamp < stamped.stamp) {
-                let version =
-                    if entry.tombstone { entry.version } else { entry.version.successor() };
+                // Deleting again and again must not lengthen the version each time.
+                let is_done = entry.tombstone && entry.version.as_bytes().ends_with(&[0]);
+                let version = if is_done { entry.version } else { entry.version.successor() };
                 records.push(key, Some(&version), None);
             }
         }

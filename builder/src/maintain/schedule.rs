@@ -25,6 +25,8 @@ pub enum Schedule {
 /// What is known of a namespace from the last visit.
 #[derive(Default)]
 struct Visited {
+    /// The head when its lease was last found taken.
+    unfinished_at: Option<Option<GenerationId>>,
     /// The head at which nothing was left to merge.
     compacted: Option<GenerationId>,
     /// The head at which no garbage was left, or to come.
@@ -90,8 +92,10 @@ impl Maintainer {
         if entry.unfinished {
             let status = self.press.control.status(namespace).await?;
             head = status.head.map(|head| head.id);
-            if status.holder.is_none() {
-                // Its last holder died, perhaps before `latest` or the locators had caught up.
+            // Its holder may have died before `latest` or the locators had caught up. A group
+            // that has just opened cannot tell yet, so a quiet holder is asked too.
+            let is_quiet = visited.unfinished_at.replace(head) == Some(head);
+            if status.holder.is_none() || is_quiet {
                 self.publisher.propose(namespace, Proposal::Mend).await?.ok();
             }
         }

@@ -1,13 +1,17 @@
 //! A task for each namespace that has proposals. It holds the lease until they stop coming.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use prost::Message as _;
 use tokio::{
     sync::{mpsc::UnboundedSender, oneshot},
-    time::sleep,
+    time::{Instant, sleep_until},
 };
-use ysearch_model::NamespaceName;
+use ysearch_model::{FencingEpoch, NamespaceName};
 use ysearch_proto::storage::SegmentSummary;
 use ysearch_service::{
     ServiceError, ServiceResult,
@@ -20,6 +24,7 @@ use crate::actors::{Actors, Inbox, Tasks, stopped};
 
 /// Bounds the key runs that one publication holds in memory.
 const MAX_PROPOSALS_PER_GENERATION: usize = 16;
+const HOLD_POLL: Duration = Duration::from_millis(100);
 
 pub struct Publisher {
     pub press: Arc<Press>,
@@ -35,6 +40,8 @@ pub struct Publisher {
 enum Message {
     Propose(Proposal, Reply),
     Release(oneshot::Sender<()>),
+    /// Keeps an idle lease for as long as its sender lives.
+    Hold(Weak<()>),
 }
 
 type Reply = oneshot::Sender<ServiceResult<Verdict>>;
@@ -57,28 +64,28 @@ impl Publisher {
         namespace: &NamespaceName,
         mut proposal: Proposal,
     ) -> ServiceResult<Verdict> {
+        let Proposal::Replace(replacement @ Replacement { output: Some(_), key_run: None, .. }) =
+            &mut proposal
+        else {
+            return self.enqueue(namespace, proposal).await;
+        };
         // A large merge's run goes to control here, outside the queue, so that no write waits.
-        if let Proposal::Replace(Replacement {
-            output: Some(output),
-            key_run: None,
-            staged_in,
-            ..
-        }) = &mut proposal
-        {
-            if let held @ Verdict::AskHolder(_) = self.enqueue(namespace, Proposal::Mend).await? {
-                return Ok(held);
-            }
-            let status = self.press.control.status(namespace).await?;
-            if status.holder.as_ref() == Some(&self.us) {
-                let fence =
-                    Fence { namespace: namespace.clone(), fencing_epoch: status.fencing_epoch };
-                let summary = SegmentSummary::decode(&output[..]).map_err(ServiceError::invalid)?;
-                // If this fails, the publication tries for itself.
-                let staged = self.press.stage_run(&fence, &summary).await;
-                *staged_in = staged.is_ok().then_some(fence.fencing_epoch);
-            }
+        let staging = Arc::new(());
+        self.send(namespace, Message::Hold(Arc::downgrade(&staging)));
+        if let held @ Verdict::AskHolder(_) = self.enqueue(namespace, Proposal::Mend).await? {
+            return Ok(held);
         }
+        // If this fails, the publication tries for itself.
+        replacement.staged_in = self.stage(namespace, replacement).await;
         self.enqueue(namespace, proposal).await
+    }
+
+    async fn stage(&self, namespace: &NamespaceName, merge: &Replacement) -> Option<FencingEpoch> {
+        let status = self.press.control.status(namespace).await.ok()?;
+        status.holder.filter(|holder| *holder == self.us)?;
+        let fence = Fence { namespace: namespace.clone(), fencing_epoch: status.fencing_epoch };
+        let summary = SegmentSummary::decode(merge.output.as_deref()?).ok()?;
+        self.press.stage_run(&fence, &summary).await.ok().map(|()| fence.fencing_epoch)
     }
 
     async fn enqueue(
@@ -109,34 +116,40 @@ impl Publisher {
 
     async fn run(self: Arc<Self>, mut inbox: Inbox<Message>) {
         let (mut tenure, mut queue) = (None::<Tenure>, VecDeque::new());
+        let (mut idle_at, mut holds) = (Instant::now() + HOLD_POLL, Vec::<Weak<()>>::new());
         loop {
             if queue.is_empty() {
                 tokio::select! {
                     biased;
                     message = inbox.messages.recv() => queue.extend(message),
                     Some(()) = deposed(&mut tenure) => self.have_mended(&inbox.namespace),
-                    () = sleep(self.idle_close) => {
-                        queue.push_back(Message::Release(oneshot::channel().0));
+                    () = sleep_until(idle_at) => {
+                        holds.retain(|hold| hold.strong_count() > 0);
+                        idle_at = Instant::now() + HOLD_POLL;
+                        queue.extend(holds.is_empty().then(|| Message::Release(oneshot::channel().0)));
                     }
                 }
             }
             queue.extend(std::iter::from_fn(|| inbox.messages.try_recv().ok()));
-            if let Some(Message::Release(reply)) =
-                queue.pop_front_if(|next| matches!(next, Message::Release(_)))
-            {
-                if let Some(tenure) = tenure.take() {
-                    tenure.end().await;
+            match queue.pop_front_if(|next| !matches!(next, Message::Propose(..))) {
+                Some(Message::Hold(hold)) => holds.push(hold),
+                Some(Message::Release(reply)) => {
+                    if let Some(tenure) = tenure.take() {
+                        tenure.end().await;
+                    }
+                    reply.send(()).ok();
+                    if queue.is_empty() && inbox.try_close() {
+                        return;
+                    }
                 }
-                reply.send(()).ok();
-                if queue.is_empty() && inbox.try_close() {
-                    return;
-                }
-                continue;
+                _ => {}
             }
             let (proposals, replies): (Vec<_>, Vec<_>) = next_batch(&mut queue).into_iter().unzip();
             if proposals.is_empty() {
                 continue;
             }
+            // A compactor asks after a quiet holder, and must not keep it from going idle.
+            let is_work = tenure.is_none() || proposals.iter().any(|each| *each != Proposal::Mend);
             let count = proposals.len();
             let verdicts = self.publish_batch(&inbox.namespace, &mut tenure, proposals).await;
             let verdicts = verdicts.unwrap_or_else(|error| {
@@ -144,6 +157,9 @@ impl Publisher {
                 metrics::counter!("ysearch_publications_failed_total").increment(1);
                 vec![Err(error); count]
             });
+            if is_work {
+                idle_at = Instant::now() + self.idle_close;
+            }
             for (reply, verdict) in replies.into_iter().zip(verdicts) {
                 reply.send(verdict).ok();
             }
@@ -167,22 +183,30 @@ impl Publisher {
         kept: &mut Option<Tenure>,
         proposals: Vec<Proposal>,
     ) -> ServiceResult<Vec<ServiceResult<Verdict>>> {
-        let mut tenure = match kept.take().filter(|tenure| !tenure.is_over()) {
-            Some(tenure) => tenure,
+        let (fence, tenure) = match kept.take().filter(|tenure| !tenure.is_over()) {
+            Some(tenure) => (tenure.fence.clone(), Ok(tenure)),
             None => match self.acquire(namespace).await? {
                 LeaseOutcome::Granted(lease) => {
                     let losers = possible_losers(&lease);
-                    Tenure::begin(self.press.clone(), lease, losers).await?
+                    (lease.fence.clone(), Tenure::begin(self.press.clone(), lease, losers).await)
                 }
                 LeaseOutcome::Held { holder, .. } => {
                     return Ok(vec![Ok(Verdict::AskHolder(holder)); proposals.len()]);
                 }
             },
         };
-        let verdicts = tenure.publish(proposals).await?;
-        *kept = Some(tenure);
-        self.published.send(namespace.clone()).ok();
-        Ok(verdicts)
+        let published = async {
+            let mut tenure = tenure?;
+            let verdicts = tenure.publish(proposals).await?;
+            *kept = Some(tenure);
+            self.published.send(namespace.clone()).ok();
+            Ok(verdicts)
+        };
+        published.await.inspect_err(|_| {
+            // The fault may be this builder's alone, so another gets its chance.
+            let control = self.press.control.clone();
+            self.tasks.spawn(async move { _ = control.release_lease(&fence, false).await });
+        })
     }
 
     async fn acquire(&self, namespace: &NamespaceName) -> ServiceResult<LeaseOutcome> {

@@ -8,7 +8,7 @@ use ysearch_proto::storage::{self as proto, SegmentSummary};
 use ysearch_segment::{Segment, fetch};
 use ysearch_service::{ServiceError, ServiceResult, builder::Replacement, control::KeyRun};
 
-use super::drafting::{Edition, Outcome};
+use super::drafting::{Edition, Outcome, inconsistent};
 use crate::heads::life_of;
 
 const KEYS_PER_READ: usize = 4096;
@@ -46,19 +46,28 @@ impl Edition<'_> {
             self.press.stage_run(self.fence, summary).await?;
         }
 
-        let (segment, inputs) =
-            (output.as_ref().map(|(id, _)| *id), inputs.iter().map(|input| input.id));
-        let inputs: Vec<_> = inputs.collect();
-        let outcome = self.apply(Change::Replace { inputs: inputs.clone(), output })?;
-        let Outcome::Taken(_) = outcome else { return Ok(outcome) };
-        self.swap.remove = inputs;
+        // The merge never read the inputs that were all dead, so they are no part of its
+        // statistics diff, and leave by a change of their own.
+        let segment = output.as_ref().map(|(id, _)| *id);
+        let ids = |were_read: bool| {
+            let inputs = inputs.iter().filter(move |input| (input.live_records() > 0) == were_read);
+            inputs.map(|input| input.id).collect::<Vec<_>>()
+        };
+        for (inputs, output) in [(ids(true), output), (ids(false), None)] {
+            if !inputs.is_empty() {
+                self.draft
+                    .apply(Change::Replace { inputs: inputs.clone(), output })
+                    .map_err(inconsistent)?;
+                self.swap.remove.extend(inputs);
+            }
+        }
         match (segment, key_run) {
             (Some(segment), Some(pages)) => self.swap.add.push(KeyRun { segment, pages }),
             (segment, _) => self.swap.add_staged.extend(segment),
         }
         match segment.filter(|_| !dead.is_empty()) {
             Some(segment) => self.apply(Change::Supersede { segment, ordinals: dead }),
-            None => Ok(outcome),
+            None => Ok(Outcome::Taken(Vec::new())),
         }
     }
 

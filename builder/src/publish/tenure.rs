@@ -38,12 +38,6 @@ impl Tenure {
         &mut self,
         proposals: Vec<Proposal>,
     ) -> ServiceResult<Vec<ServiceResult<Verdict>>> {
-        if proposals.contains(&Proposal::Mend)
-            && let Some(head) = &self.head
-        {
-            self.latest.read_again().await?;
-            self.latest.raise(head).await?;
-        }
         let (press, fence) = (self.press.clone(), self.fence.clone());
         let mut edition = Edition::new(&press, &fence, self.draft());
         for proposal in proposals {
@@ -78,6 +72,15 @@ impl Tenure {
         }
     }
 
+    /// For answers that rest on the head alone. It must still be the head, and `latest` must
+    /// name it: a repeat may come from a deposed holder that has just set `latest` back.
+    async fn confirm_head(&mut self) -> ServiceResult<()> {
+        self.press.control.renew_lease(&self.fence).await.map_err(deposed)?;
+        let Some(head) = &self.head else { return Ok(()) };
+        self.latest.read_again().await?;
+        Ok(self.latest.raise(head).await?)
+    }
+
     fn draft(&self) -> Draft {
         Draft::new(self.head.as_deref(), self.fence.fencing_epoch)
     }
@@ -94,8 +97,7 @@ impl Tenure {
 
         // 2. Generation.
         let Some(generation) = catalog.write(draft, press.clock.wall_ms()).await? else {
-            // The answers rest on the head alone, so it must still be the head.
-            return control.renew_lease(fence).await.map_err(deposed);
+            return self.confirm_head().await;
         };
         steps::reached("generation written");
         claims::check(&press.bucket, fence.fencing_epoch.claim).await?;

@@ -184,3 +184,13 @@ async fn a_control_plane_restored_from_a_backup_stops_and_says_why() {
         restored.control().status(&ns()).await.unwrap().conditions.contains_key("bucket ahead")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_that_cannot_reach_the_bucket_lets_another_publish() {
+    let world = World::new().await;
+    let (cut_off, other) = (world.node().await, world.node().await);
+    cut_off.put("a", "x").await;
+    cut_off.store.set_down(true);
+    other.put("b", "x").await;
+    assert_eq!(world.texts().await, ["a=x", "b=x"]);
+}

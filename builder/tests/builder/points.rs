@@ -19,6 +19,7 @@ pub enum Call {
     Bucket(Method, &'static str),
     Locate,
     CommitHead,
+    Stage,
     SwapRuns,
 }
 
@@ -102,6 +103,7 @@ impl Transport for Line {
             Request::Namespace(_, NamespaceCall::Locate(_)) => Some(Call::Locate),
             Request::Namespace(_, NamespaceCall::Change(_, change)) => match change {
                 FencedChange::CommitHead(_) => Some(Call::CommitHead),
+                FencedChange::Stage(_) => Some(Call::Stage),
                 FencedChange::Swap { .. } => Some(Call::SwapRuns),
                 _ => None,
             },

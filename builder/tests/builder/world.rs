@@ -19,8 +19,8 @@ use ysearch_model::{Clock, NamespaceName, SeededEntropy, SystemClock, Version};
 use ysearch_service::{
     ServiceError, ServiceResult, Settings,
     builder::{
-        Builder, Delete, Flush, Peer, Peers, Proposal, Push, Receipt, Verdict, WriteOptions,
-        WriteState, Written,
+        Builder, Collected, Compacted, Compaction, Delete, Flush, Peer, Peers, Proposal, Push,
+        Receipt, Verdict, WriteOptions, WriteState, Written,
     },
     control::{Control, ControlClient},
 };
@@ -66,6 +66,16 @@ struct Directory(Mutex<BTreeMap<String, Remote>>);
 
 #[derive(Clone)]
 struct Remote(Weak<LocalBuilder>, Arc<Line>);
+
+/// Garbage collection that waits for nothing.
+pub const EAGER_GC: [&str; 6] = [
+    "gc.sweep_enabled=true",
+    "gc.quarantine_age=0s",
+    "gc.min_upload_age=0s",
+    "gc.max_stream_lifetime=0s",
+    "gc.grace=0s",
+    "catalog.retention=0s",
+];
 
 pub fn ns() -> NamespaceName {
     "shop".parse().unwrap()
@@ -140,6 +150,11 @@ impl World {
         self.catalog().latest(None).await.unwrap().unwrap()
     }
 
+    /// The segments that have any object in the bucket.
+    pub async fn stored_segments(&self) -> usize {
+        self.bucket.list_folders(&"ns/shop/segments".into()).await.unwrap().len()
+    }
+
     /// Each live document as `key=text`.
     pub async fn texts(&self) -> Vec<String> {
         reading::texts(&self.bucket, &*self.latest().await).await
@@ -181,6 +196,23 @@ impl Node {
     pub async fn delete(&self, key: &str, version: Option<u64>) -> ServiceResult<Written> {
         let (keys, version) = (vec![key.to_owned()], version.map(Version::integer));
         self.builder.delete(&ns(), Delete { keys, version, ..Delete::default() }).await
+    }
+
+    pub async fn compact(&self) -> Compacted {
+        let how = Compaction { full: true, purge_deleted: true };
+        self.builder.compact(&ns(), how).await.unwrap()
+    }
+
+    pub async fn collect(&self) -> Collected {
+        // The bucket's timestamps are real, and an ID may be a millisecond ahead of them.
+        std::thread::sleep(Duration::from_millis(2));
+        self.builder.collect(&ns()).await.unwrap()
+    }
+
+    /// Proposes, and sweeps what it proposed.
+    pub async fn sweep(&self) -> Collected {
+        self.collect().await;
+        self.collect().await
     }
 
     pub async fn flush(&self, receipts: &[Receipt]) -> ServiceResult<Written> {

@@ -17,6 +17,8 @@ pub enum ServerCommand {
     Control(control::ControlRole),
     /// Run a cluster's builder, which takes writes and publishes them
     Builder(roles::BuilderRole),
+    /// Run a cluster's compactor, which merges segments and collects garbage
+    Compactor(roles::BuilderRole),
     /// Run a cluster's worker, which searches segments
     Worker(process::ServerOptions),
     /// Run a cluster's coordinator, which serves the API
@@ -34,6 +36,7 @@ impl ServerCommand {
             Self::Serve(command) => process::run(command.run()),
             Self::Control(command) => process::run(command.run()),
             Self::Builder(role) => process::run(role.run()),
+            Self::Compactor(role) => process::run(role.run_compactor()),
             Self::Worker(server) => process::run(roles::run_worker(server)),
             Self::Coordinator(role) => process::run(role.run()),
             Self::Node(role) => process::run(role.run()),

@@ -1,11 +1,13 @@
 //! The roles that run as processes of their own, and reach each other over gRPC.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use ysearch_builder::{LocalBuilder, Schedule};
 use ysearch_coordinator::Workers;
 use ysearch_model::NamespaceName;
 use ysearch_service::{
+    Settings,
     builder::{BuilderClient, GrpcPeers, grpc_service},
     control::{Control, ControlClient},
 };
@@ -23,13 +25,34 @@ pub struct BuilderRole {
 
 impl BuilderRole {
     pub async fn run(self) -> Result<()> {
-        let (process, listener) = Process::start(self.server).await?;
+        self.run_as("builder", |_| {}, |_| {}).await
+    }
+
+    /// A compactor is a builder that no coordinator sends writes to. It takes a lease only where
+    /// no builder has one, and gives it back at once.
+    pub async fn run_compactor(self) -> Result<()> {
+        let adjust = |settings: &mut Settings| {
+            settings.ingest.idle_close = Duration::ZERO;
+            settings.compaction.fold_bytes = <_>::default();
+        };
+        self.run_as("compactor", adjust, |builder| builder.maintain(Schedule::Always)).await
+    }
+
+    async fn run_as(
+        self,
+        role: &str,
+        adjust: fn(&mut Settings),
+        start: fn(&LocalBuilder),
+    ) -> Result<()> {
+        let (mut process, listener) = Process::start(self.server).await?;
+        adjust(&mut process.settings);
         process.check_advertised()?;
         let bucket = process.open_bucket()?;
         let _lock = process.lock_data()?;
         let control = Arc::new(ControlClient::connect(self.control)?);
         let builder = process.builder(bucket, control, Arc::new(GrpcPeers::default())).await?;
-        process.serve("builder", listener, grpc_service(builder.clone())).await;
+        start(&builder);
+        process.serve(role, listener, grpc_service(builder.clone())).await;
         builder.shutdown().await.context(SPOOL_IS_LEFT)
     }
 }

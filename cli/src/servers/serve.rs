@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use axum::Router;
 use futures::{FutureExt, TryFutureExt};
 use tokio_util::sync::CancellationToken;
-use ysearch_builder::{BucketOwner, LocalBuilder, claim_bucket, recover};
+use ysearch_builder::{BucketOwner, LocalBuilder, Schedule, claim_bucket, recover};
 use ysearch_control::{Member, SledDatabase};
 use ysearch_service::{Listener, builder::NoPeers, control::Control};
 use ysearch_store::Bucket;
@@ -63,6 +63,7 @@ impl Serve {
         }
         let builder = process.builder(bucket.clone(), control.clone(), Arc::new(NoPeers)).await?;
         publish_spool(&builder).await;
+        builder.maintain(Schedule::WhenIdle);
         let coordinator =
             process.coordinator(bucket, None, Some(builder.clone()), Some(control)).await?;
         let served = serve(&process, listener, coordinator.routes(), load, &process.stop).await;

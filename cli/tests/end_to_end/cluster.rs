@@ -46,6 +46,11 @@ impl Store {
         }
     }
 
+    /// The same bucket, for as long as this one lives.
+    pub fn again(&self) -> Self {
+        Self { url: self.url.clone(), environment: self.environment.clone(), ..Self::folder() }
+    }
+
     /// A server on this bucket that has not started yet.
     pub fn server(&self, arguments: &[&str]) -> Server {
         let mut server = Server::stopped(&[arguments, &["--store", &self.url]].concat());

@@ -17,8 +17,15 @@ use tempfile::TempDir;
 
 /// The binary, untouched by the settings and credentials of whoever runs the tests.
 pub fn ysearch() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ysearch"));
-    command.env_clear();
+    wrapped(&[])
+}
+
+/// `TESTED_BINARY` names another build, such as a release. It will lack the pause points.
+fn wrapped(wrapper: &[String]) -> Command {
+    let binary = std::env::var("TESTED_BINARY").unwrap_or(env!("CARGO_BIN_EXE_ysearch").into());
+    let words = [wrapper, &[binary]].concat();
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env_clear();
     command
 }
 
@@ -88,6 +95,8 @@ pub struct Server {
     /// Used by the next start.
     pub arguments: Vec<String>,
     pub environment: Vec<(String, String)>,
+    /// A command that becomes the server, with the same process ID.
+    pub wrapper: Vec<String>,
     folder: TempDir,
     child: Option<Child>,
     log: Arc<Mutex<String>>,
@@ -109,6 +118,7 @@ impl Server {
             address: String::new(),
             arguments: arguments.iter().map(|&argument| argument.to_owned()).collect(),
             environment: Vec::new(),
+            wrapper: Vec::new(),
             folder: tempfile::tempdir().unwrap(),
             child: None,
             log: Arc::default(),
@@ -141,7 +151,7 @@ impl Server {
     #[track_caller]
     pub fn restart(&mut self) {
         self.kill();
-        let mut command = ysearch();
+        let mut command = wrapped(&self.wrapper);
         command.args(&self.arguments).envs(self.environment.clone()).current_dir(self.folder());
         if !self.arguments.iter().any(|argument| argument == "--listen") {
             command.args(["--listen", "127.0.0.1:0"]);
@@ -161,6 +171,33 @@ impl Server {
         if let Some(mut child) = self.child.take() {
             child.kill().and_then(|()| child.wait()).unwrap();
         }
+    }
+
+    /// Has the server wait at one of the builder's named steps, until [`Self::resume_from`].
+    pub fn pause_at(&self, step: &str) {
+        self.log.lock().clear();
+        self.write_file(&format!("pause at {step}"), "");
+    }
+
+    pub fn is_paused_at(&self, step: &str) -> bool {
+        self.log().contains(&format!("paused at {step}"))
+    }
+
+    pub fn resume_from(&self, step: &str) {
+        fs::remove_file(self.folder().join(format!("pause at {step}"))).unwrap();
+    }
+
+    /// Kills the server when `cause` has brought it to a step.
+    #[track_caller]
+    pub fn kill_at(&mut self, step: &str, cause: impl FnOnce(&Self) + Send) {
+        self.pause_at(step);
+        thread::scope(|scope| {
+            scope.spawn(|| cause(self));
+            eventually(step, || self.is_paused_at(step).then_some(()));
+            self.signal(Signal::KILL);
+        });
+        self.resume_from(step);
+        self.kill();
     }
 
     pub fn signal(&self, signal: Signal) {

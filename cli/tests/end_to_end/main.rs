@@ -3,13 +3,16 @@
 mod cases;
 mod cluster;
 mod commands;
+mod crashes;
 mod damage;
 mod erasure;
 mod harness;
 mod history;
 mod members;
+mod maintenance;
 mod push;
 mod refusals;
 mod roles;
 mod serve;
+mod takeover;
 mod transfer;
