@@ -37,6 +37,19 @@ pub fn ysearch(role: &str, address: &str, data: &Path, store: impl AsRef<OsStr>)
     command
 }
 
+/// A control plane of three, whose bucket is the folder `bucket` in `folder`.
+pub fn start_members(folder: &Path) -> Result<Vec<Server>> {
+    let addresses: [_; 3] = free_addresses()?;
+    let peers = format!("1={},2={},3={}", addresses[0], addresses[1], addresses[2]);
+    let start = |(id, address): (u64, &String)| {
+        let data = folder.join(format!("control-{id}"));
+        let mut command = ysearch("control", address, &data, folder.join("bucket"));
+        command.args(["--id", &id.to_string(), "--peers", &peers]);
+        Server::start(command, address, folder)
+    };
+    (1..).zip(&addresses).map(start).collect()
+}
+
 /// It is killed when it is dropped.
 pub struct Server {
     pub address: String,

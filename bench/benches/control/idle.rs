@@ -18,10 +18,10 @@ use tokio::{
     time::sleep,
 };
 use tonic::transport::Channel;
-use ysearch_bench::processes::{Minio, Server, free_addresses, ysearch};
+use ysearch_bench::processes::{Minio, Server, free_addresses, start_members, ysearch};
 use ysearch_proto::v1::{PushRequest, WriteState, ingest_client::IngestClient};
 
-use crate::{median, ours::start_members};
+use crate::median;
 
 const NAMESPACES: usize = 10_000;
 const CREATED_AT_ONCE: usize = 16;

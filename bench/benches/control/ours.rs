@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use bytes::Bytes;
-use ysearch_bench::processes::{Server, free_addresses, ysearch};
+use ysearch_bench::processes::{Server, start_members};
 use ysearch_model::NamespaceName;
 use ysearch_service::control::{
     Batch, Claim, Control, ControlAdmin, ControlClient, Stamped, protocol::GroupName,
@@ -16,18 +16,6 @@ use crate::raft::System;
 pub struct Ours {
     members: Vec<Server>,
     admin: ControlClient,
-}
-
-pub fn start_members(folder: &Path) -> Result<Vec<Server>> {
-    let addresses: [_; 3] = free_addresses()?;
-    let peers = format!("1={},2={},3={}", addresses[0], addresses[1], addresses[2]);
-    let start = |(id, address): (u64, &String)| {
-        let data = folder.join(format!("control-{id}"));
-        let mut command = ysearch("control", address, &data, folder.join("bucket"));
-        command.args(["--id", &id.to_string(), "--peers", &peers]);
-        Server::start(command, address, folder)
-    };
-    (1..).zip(&addresses).map(start).collect()
 }
 
 fn namespace() -> Result<NamespaceName> {

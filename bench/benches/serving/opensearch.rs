@@ -29,7 +29,7 @@ pub fn start() -> Result<Server> {
     Ok(server)
 }
 
-fn launch(folder: &Path) -> Result<Server> {
+pub fn launch(folder: &Path) -> Result<Server> {
     let prefix = std::env::var_os("OPENSEARCH_PREFIX");
     let prefix = PathBuf::from(
         prefix.context("set OPENSEARCH_PREFIX to a conda environment with opensearch")?,
@@ -76,9 +76,8 @@ fn wait_until_ready(http: &Http, index: &str) -> Result<()> {
     health().map(drop)
 }
 
-fn load(server: &Server) -> Result<()> {
-    let http = Http::new(&server.address);
-    wait_until_ready(&http, "")?;
+pub fn create_index(http: &Http) -> Result<()> {
+    wait_until_ready(http, "")?;
     let text = json!({"type": "text", "analyzer": "words"});
     let index = json!({
         "settings": {
@@ -90,7 +89,12 @@ fn load(server: &Server) -> Result<()> {
             "title": text, "body": text, "source": {"type": "keyword"}, "words": {"type": "long"},
         }},
     });
-    http.text("PUT", "/corpus", &index.to_string())?;
+    http.text("PUT", "/corpus", &index.to_string()).map(drop)
+}
+
+fn load(server: &Server) -> Result<()> {
+    let http = Http::new(&server.address);
+    create_index(&http)?;
     for lines in Vec::from_iter(corpus::read("corpus.jsonl")?.lines()).chunks(BULK_DOCUMENTS) {
         let bulk = lines.iter().flat_map(|line| ["{\"index\":{}}\n", line, "\n"]);
         let reply =
