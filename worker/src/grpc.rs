@@ -73,22 +73,23 @@ impl worker_server::Worker for Server {
             limit,
             after,
             count,
-            with_stored,
+            content,
         } = call.into_inner();
         let (job, shard) = (self.job(pinned, request)?, wire::read_shard(shard));
         let statistics = statistics.map(wire::read_statistics);
         let (after, limit) = (wire::read_hits(&job.pinned, after)?.pop(), limit as usize);
-        let page = Page { statistics: statistics.as_ref(), limit, after, count, with_stored };
+        let content = content.map(wire::read_content);
+        let page = Page { statistics: statistics.as_ref(), limit, after, count, content };
         let Ranked { partial, rows } = self.0.rank(&job, &shard, page).await?;
         let hits = wire::hits(&job.pinned, &partial.hits)?;
         Ok(proto::Ranked { hits, total: partial.total, rows: rows.map(wire::rows) }.into())
     }
 
     async fn fetch(&self, call: Request<proto::FetchRequest>) -> Reply<proto::Rows> {
-        let proto::FetchRequest { pinned, hits, with_stored } = call.into_inner();
+        let proto::FetchRequest { pinned, hits, content } = call.into_inner();
         let pinned = self.pinned(pinned)?;
         let hits = wire::read_hits(&pinned, hits)?;
-        Ok(wire::rows(self.0.fetch(&pinned, &hits, with_stored).await?).into())
+        Ok(wire::rows(self.0.fetch(&pinned, &hits, wire::read_content(content)).await?).into())
     }
 
     async fn find(&self, call: Request<proto::FindRequest>) -> Reply<proto::Rows> {

@@ -10,7 +10,7 @@ use ysearch_search::{Hit, LiveSegment, Statistics};
 use ysearch_segment::Segment;
 use ysearch_service::{
     Settings,
-    worker::{Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerResult},
+    worker::{Content, Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerResult},
 };
 use ysearch_store::{BlockCache, attempt_all};
 
@@ -63,13 +63,13 @@ impl LocalWorker {
         self.engines.open_bytes()
     }
 
-    async fn rows(&self, records: &[(&Segment, u32)], with_stored: bool) -> WorkerResult<Vec<Row>> {
+    async fn rows(&self, records: &[(&Segment, u32)], content: Content) -> WorkerResult<Vec<Row>> {
         let mut chunks = records.chunks(ROWS_AT_ONCE);
         let first = chunks.next().unwrap_or_default();
-        let mut rows = ysearch_segment::fetch(&self.cache, first, with_stored).await?;
+        let mut rows = ysearch_segment::fetch(&self.cache, first, content).await?;
         for chunk in chunks {
             tokio::task::yield_now().await;
-            rows.extend(ysearch_segment::fetch(&self.cache, chunk, with_stored).await?);
+            rows.extend(ysearch_segment::fetch(&self.cache, chunk, content).await?);
         }
         Ok(rows)
     }
@@ -113,7 +113,7 @@ impl Worker for LocalWorker {
     }
 
     async fn rank(&self, job: &Job, shard: &Shard, page: Page<'_>) -> WorkerResult<Ranked> {
-        let Page { statistics, limit, after, count, with_stored } = page;
+        let Page { statistics, limit, after, count, content } = page;
         let skipped = if statistics.is_none() { &shard.skipped[..] } else { &[] };
         let opened = self.engines.with(&job.pinned, |engine| async move {
             Ok(try_join(engine.live_segments(&shard.ranked), engine.segments(skipped)).await?)
@@ -131,19 +131,27 @@ impl Worker for LocalWorker {
         let mut statistics = statistics.map_or_else(|| prepared.statistics(), Statistics::clone);
         statistics.add(&rest);
 
-        let is_light = prepared.is_light() && after.is_none() && limit <= ROWS_AT_ONCE;
-        let ranking = move || prepared.rank_after(after, &statistics, limit, count);
-        let partial = self.lanes.run(&job.pinned.namespace, is_light, ranking).await?;
-        let Some(with_stored) = with_stored else { return Ok(Ranked { partial, rows: None }) };
+        let (namespace, is_short) = (&job.pinned.namespace, after.is_none() && limit <= ROWS_AT_ONCE);
+        let partial = if job.plan.has_vector() {
+            let candidates = Box::pin(prepared.candidates(&self.cache)).await?;
+            let is_light = is_short && candidates.is_light();
+            let scan = move || candidates.shortlist(after, limit, count);
+            Box::pin(self.lanes.run(namespace, is_light, scan).await?.rescore(&self.cache)).await?
+        } else {
+            let is_light = is_short && prepared.is_light();
+            let ranking = move || prepared.rank_after(after, &statistics, limit, count);
+            self.lanes.run(namespace, is_light, ranking).await?
+        };
+        let Some(content) = content else { return Ok(Ranked { partial, rows: None }) };
         let winners = records(&partial.hits, &ranked, |live| live.segment());
-        Ok(Ranked { rows: Some(self.rows(&winners, with_stored).await?), partial })
+        Ok(Ranked { rows: Some(self.rows(&winners, content).await?), partial })
     }
 
     async fn fetch(
         &self,
         pinned: &Pinned,
         hits: &[Hit],
-        with_stored: bool,
+        content: Content,
     ) -> WorkerResult<Vec<Row>> {
         let mut places =
             hits.iter().map(|hit| pinned.place_of(hit)).collect::<Result<Vec<_>, _>>()?;
@@ -152,7 +160,7 @@ impl Worker for LocalWorker {
         let opened =
             self.engines.with(pinned, |engine| async move { Ok(engine.segments(&places).await?) });
         let (_engine, segments) = opened.await?;
-        self.rows(&records(hits, &segments, |segment| segment), with_stored).await
+        self.rows(&records(hits, &segments, |segment| segment), content).await
     }
 
     async fn find(
@@ -172,7 +180,7 @@ impl Worker for LocalWorker {
             let copy = copies.iter().find(|copy| live.is_live(copy.ordinal))?;
             Some((&**live.segment(), copy.ordinal))
         });
-        Ok(self.rows(winner.as_slice(), true).await?.pop())
+        Ok(self.rows(winner.as_slice(), Content::Vectors).await?.pop())
     }
 
     async fn warm(&self, pinned: &Pinned, segments: &[u32]) -> WorkerResult<()> {

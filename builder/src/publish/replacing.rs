@@ -5,7 +5,7 @@ use roaring::RoaringBitmap;
 use ysearch_catalog::{ActiveSegment, Change};
 use ysearch_model::{DocumentId, SegmentId};
 use ysearch_proto::storage::{self as proto, SegmentSummary};
-use ysearch_segment::{Segment, fetch};
+use ysearch_segment::{Content, Segment, fetch};
 use ysearch_service::{ServiceError, ServiceResult, builder::Replacement, control::KeyRun};
 
 use super::drafting::{Edition, Outcome, inconsistent};
@@ -100,7 +100,7 @@ impl Edition<'_> {
         let mut ids = Vec::new();
         for ordinals in Vec::from_iter(ordinals).chunks(KEYS_PER_READ) {
             let records: Vec<_> = ordinals.iter().map(|ordinal| (&input, *ordinal)).collect();
-            let rows = fetch(cache, &records, false).await?;
+            let rows = fetch(cache, &records, Content::Key).await?;
             ids.extend(rows.iter().map(|row| DocumentId::of_key(&row.key)));
         }
         ids.sort_unstable();

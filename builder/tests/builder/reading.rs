@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ysearch_catalog::{Generation, LiveSet};
-use ysearch_segment::{Row, Segment, fetch};
+use ysearch_segment::{Content, Row, Segment, fetch};
 use ysearch_store::{BlockCache, Bucket};
 
 use crate::world::ns;
@@ -16,7 +16,7 @@ pub async fn live(bucket: &Bucket, generation: &Generation) -> BTreeMap<String, 
         let segment = Segment::open(&cache, &ns(), &active.summary).await.unwrap();
         let live = LiveSet::load(bucket, &ns(), active, None).await.unwrap().documents;
         let records: Vec<_> = live.iter().map(|ordinal| (&segment, ordinal)).collect();
-        for row in fetch(&cache, &records, true).await.unwrap() {
+        for row in fetch(&cache, &records, Content::Vectors).await.unwrap() {
             assert_eq!(rows.insert(row.key.clone(), row), None, "a key is live twice");
         }
     }

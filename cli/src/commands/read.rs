@@ -5,7 +5,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use indexmap::IndexSet;
 use serde_json::value::RawValue;
 use ysearch_proto::v1::{
-    self, Consistency, Document, FieldNames, GetDocumentRequest, Hit, Query, SearchRequest,
+    self, Consistency, Document, FieldNames, GetDocumentRequest, Hit, Query, SearchRequest, VectorQuery,
     SearchResponse, query::Form,
 };
 
@@ -40,6 +40,12 @@ pub struct Search {
     /// Narrow the hits without changing their scores
     #[arg(long, value_name = "QUERY", allow_hyphen_values = true, value_parser = parse_query)]
     filter: Option<Query>,
+    /// Rank by cosine, as in embedding=[0.1,0.7]; beside a query, fuse the two rankings
+    #[arg(long, value_name = "FIELD=[NUMBER,…]", value_parser = parse_vector)]
+    vector: Option<VectorQuery>,
+    /// Scan only this many cells of each segment, which is faster and not exact
+    #[arg(long, value_name = "N", requires = "vector")]
+    probes: Option<u32>,
     /// How many hits [default: 10]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<u64>,
@@ -92,6 +98,12 @@ pub(super) fn parse_query(text: &str) -> Result<Query, &'static str> {
     Ok(Query { form: Some(form(text.to_owned())) })
 }
 
+fn parse_vector(text: &str) -> Result<VectorQuery, &'static str> {
+    let parts = text.rsplit_once('=').and_then(|(field, json)| Some((field, serde_json::from_str(json).ok()?)));
+    let (field, values) = parts.ok_or("expected a field, = and a JSON array of numbers")?;
+    Ok(VectorQuery { field: field.to_owned(), values, ..VectorQuery::default() })
+}
+
 impl Search {
     pub async fn run(self, client: &Client) -> Result<()> {
         let operator = match self.operator {
@@ -107,6 +119,7 @@ impl Search {
             prefix_last: self.prefix_last,
             search_fields: self.search_fields,
             filter: self.filter,
+            vector: self.vector.map(|vector| VectorQuery { probes: self.probes, ..vector }),
             limit: self.limit,
             fields: self.fields.map(|names| FieldNames { names: named(names).collect() }),
             count: self.count,

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use serde_json::json;
 use ysearch_catalog::Catalog;
-use ysearch_segment::{Segment, fetch};
+use ysearch_segment::{Content, Segment, fetch};
 use ysearch_store::{BlockCache, Bucket};
 
 use crate::{
@@ -49,7 +49,7 @@ async fn packed_traces(folder: &Path) -> BTreeSet<&'static str> {
     for active in &head.state.segments {
         let segment = Segment::open(&cache, &namespace, &active.summary).await.unwrap();
         for ordinal in 0..active.summary.documents {
-            let row = fetch(&cache, &[(&segment, ordinal)], true).await.unwrap().remove(0);
+            let row = fetch(&cache, &[(&segment, ordinal)], Content::Vectors).await.unwrap().remove(0);
             note("stored", row.stored.contains(SECRET));
             note("payload", row.payload.is_some_and(|payload| holds_secret(&payload)));
             let terms = cache.read(|blocks| segment.forward(blocks, ordinal)).await.unwrap();

@@ -16,3 +16,4 @@ mod roles;
 mod serve;
 mod takeover;
 mod transfer;
+mod vectors;

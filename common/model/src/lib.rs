@@ -12,6 +12,7 @@ mod query;
 mod record;
 mod schema;
 mod value;
+mod vector;
 mod version;
 pub mod wire;
 
@@ -32,5 +33,6 @@ pub use schema::{
     UnknownField, UnknownFields,
 };
 pub use value::{InvalidValue, Number, Timestamp, Value};
+pub use vector::{InvalidVector, Vector};
 pub use version::{Version, VersionKind};
 pub use wire::Malformed;

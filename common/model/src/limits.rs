@@ -22,6 +22,8 @@ pub struct Limits {
     pub set_values: usize,
     /// The greatest `limit` of a search.
     pub hits: usize,
+    /// Of a vector.
+    pub dimensions: usize,
 }
 
 impl Default for Limits {
@@ -36,6 +38,7 @@ impl Default for Limits {
             query_clauses: 4096,
             set_values: 1_000_000,
             hits: 10_000,
+            dimensions: 8192,
         }
     }
 }
@@ -72,6 +75,7 @@ checks! {
     check_nesting(nesting): "the nesting is too deep";
     check_query_clauses(query_clauses): "the query has too many clauses";
     check_set_values(set_values): "a set or an expansion has too many values";
+    check_dimensions(dimensions): "a vector field has too many dimensions";
     check_hits(hits): "`limit` asks for too many hits";
 }
 

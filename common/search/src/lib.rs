@@ -4,6 +4,7 @@
 
 mod bm25;
 mod live;
+mod nearest;
 mod plan;
 mod prepare;
 mod pruning;
@@ -14,7 +15,7 @@ mod top;
 mod window;
 
 pub use live::LiveSegment;
-pub use plan::{Operator, Plan, PlanError, Question};
+pub use plan::{Operator, Plan, PlanError, Question, VectorQuestion};
 pub use prepare::{Prepared, ReadError};
 pub use statistics::{FieldStatistics, Statistics};
 pub use top::{Hit, Partial};

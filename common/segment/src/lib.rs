@@ -28,6 +28,7 @@ pub use family::{
     stats::TermStatistics,
     stats_diff::Removed,
     terms::TextField,
+    vectors::{Cell, Estimate, Probe, VectorField},
 };
 pub use merge::{MergeInput, merge};
-pub use reader::{ForwardTerm, Row, Segment, fetch};
+pub use reader::{Content, ForwardTerm, Row, Segment, fetch};

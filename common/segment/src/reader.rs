@@ -22,7 +22,7 @@ use crate::{
         keys,
         stats_diff::{self, Removed},
         stored::Stored,
-        terms::TextField,
+        terms::TextField, vectors::VectorField,
     },
 };
 
@@ -34,12 +34,22 @@ pub struct Segment {
     objects: Vec<(Path, u64, Digest)>,
     text_fields: Vec<TextField>,
     value_fields: Vec<ValueField>,
+    vector_fields: Vec<VectorField>,
     pub(crate) keys: BlockIndex,
     pub(crate) key_run: KeyRun,
     pub(crate) stored: Stored,
     pub(crate) forward: BlockIndex,
     pub(crate) hashterms: BlockIndex,
     stats_diff: Dictionary,
+}
+
+/// How much of a record to read. Each takes in the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    Key,
+    /// The stored fields and the payload.
+    Fields,
+    Vectors,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,6 +139,8 @@ impl Segment {
                 .collect::<Result<_, _>>()?,
             value_fields: (manifest.value_fields.into_iter().map(value_field))
                 .collect::<Result<_, _>>()?,
+            vector_fields: (manifest.vector_fields.into_iter())
+                .map(|index| VectorField::open(index, &files, documents)).collect::<Result<_, _>>()?,
             keys: files.index(Family::Meta, manifest.keys)?,
             key_run: KeyRun {
                 pages: files.index(Family::Meta, manifest.key_run)?,
@@ -170,6 +182,10 @@ impl Segment {
         find_field(&self.value_fields, field, |values| values.id)
     }
 
+    pub fn vector_field(&self, field: FieldId) -> Option<&VectorField> {
+        find_field(&self.vector_fields, field, |vectors| vectors.id)
+    }
+
     /// Checks every object against its digest, and counts them.
     pub async fn verify(&self, bucket: &Bucket) -> Result<u64, StoreError> {
         for (object, size, digest) in &self.objects {
@@ -209,13 +225,28 @@ impl Segment {
         self.key_run.find(blocks, ids)
     }
 
-    pub fn row(&self, blocks: &mut Blocks<'_>, ordinal: u32, with_stored: bool) -> Attempt<Row> {
+    pub fn row(&self, blocks: &mut Blocks<'_>, ordinal: u32, content: Content) -> Attempt<Row> {
+        let content = if ordinal < self.summary.documents { content } else { Content::Key };
         let key = keys::read(&self.keys, blocks, ordinal);
-        let has_content = with_stored && ordinal < self.summary.documents;
-        let content = has_content.then(|| self.stored.read(blocks, ordinal)).transpose()?;
-        let ((key, version, schema_version), (stored, payload)) =
-            (key?, content.unwrap_or_default());
+        let fields = (content >= Content::Fields).then(|| self.stored.read(blocks, ordinal));
+        let vectors = (content >= Content::Vectors).then(|| self.vector_members(blocks, ordinal));
+        let ((key, version, schema_version), (mut stored, payload)) = (key?, fields.transpose()?.unwrap_or_default());
+        if let Some(members) = vectors.transpose()? {
+            // The key is always there, so the object is not empty.
+            stored.insert_str(stored.rfind('}').unwrap_or(stored.len()), &members);
+        }
         Ok(Row { key, version, schema_version, stored, payload })
+    }
+
+    /// The stored vectors as members of a JSON object, each behind a comma.
+    fn vector_members(&self, blocks: &mut Blocks<'_>, ordinal: u32) -> Attempt<String> {
+        let stored = self.vector_fields.iter().filter_map(|field| Some((field, field.stored_as.as_ref()?)));
+        let members = attempt_all(stored.map(|(field, name)| {
+            let values = field.original(blocks, ordinal)?.map(|vector| vector.values());
+            let member = values.map(|values| format!(",{}:{}", json(name), json(&values)));
+            Ok(member.unwrap_or_default())
+        }));
+        Ok(members?.concat())
     }
 
     /// A document's terms, by field and then by term. The schema must have matching on.
@@ -234,6 +265,10 @@ impl Segment {
     }
 }
 
+fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("only a map can fail")
+}
+
 fn find_field<T>(sorted: &[T], field: FieldId, id: impl Fn(&T) -> FieldId) -> Option<&T> {
     sorted.binary_search_by_key(&field, id).ok().map(|at| &sorted[at])
 }
@@ -242,10 +277,10 @@ fn find_field<T>(sorted: &[T], field: FieldId, id: impl Fn(&T) -> FieldId) -> Op
 pub async fn fetch(
     cache: &BlockCache,
     records: &[(&Segment, u32)],
-    with_stored: bool,
+    content: Content,
 ) -> Result<Vec<Row>, StoreError> {
     let read = cache.read(|blocks| {
-        attempt_all(records.iter().map(|(segment, at)| segment.row(blocks, *at, with_stored)))
+        attempt_all(records.iter().map(|(segment, at)| segment.row(blocks, *at, content)))
     });
     read.await
 }

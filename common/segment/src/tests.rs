@@ -19,6 +19,7 @@ const ID: SegmentId = SegmentId(7);
 fn schema() -> Schema {
     let fields = json!([
         {"name": "body", "type": "text", "repeated": true},
+        {"name": "v", "type": "vector", "dimensions": 2},
         {"name": "tag", "type": "keyword", "repeated": true},
     ]);
     Schema::from_json(&json!({"key": "id", "fields": fields}).to_string()).unwrap()
@@ -64,7 +65,7 @@ impl Objects {
             let hash = |part| blake3::hash(format!("{number} {part}").as_bytes()).to_string();
             let noise: String = (0..24).map(hash).collect();
             let body = format!("{}common word{number}", "again ".repeat(number as usize % 7));
-            let source = json!({"id": number, "body": body, "tag": format!("t{}", number % 3), "_payload": noise});
+            let source = json!({"id": number, "body": body, "tag": format!("t{}", number % 3), "v": [1, number], "_payload": noise});
             (number.to_string(), 1, Some(source.to_string()))
         };
         Self::build(&(0..1200).map(record).collect::<Vec<_>>()).0
@@ -89,8 +90,11 @@ impl Objects {
         let read = cache.read(|blocks| {
             body.lengths(blocks)?;
             tag.column(blocks)?;
+            let vectors = segment.vector_field(field("v")).unwrap();
+            let cells = 0..vectors.centres(blocks)?.radii.len();
+            attempt_all(cells.map(|cell| vectors.cell(blocks, cell)))?;
             attempt_all(["t0", "t1", "t2"].map(|key| tag.documents(blocks, key.as_bytes())))?;
-            attempt_all((0..self.summary.documents).map(|at| segment.row(blocks, at, true)))?;
+            attempt_all((0..self.summary.documents).map(|at| segment.row(blocks, at, Content::Vectors)))?;
             attempt_all((0..self.summary.documents).map(|ordinal| {
                 attempt_all(segment.forward(blocks, ordinal)?.into_iter().map(|term| {
                     let term = str::from_utf8(&term.term).unwrap();
@@ -120,7 +124,7 @@ async fn the_highest_copy_of_each_key_is_kept_and_tombstones_come_last() {
     assert_eq!(objects.content.len(), 1, "a small segment is one object");
 
     let (cache, segment) = objects.open().await.unwrap();
-    let rows = fetch(&cache, &[(&segment, 0), (&segment, 1)], true).await.unwrap();
+    let rows = fetch(&cache, &[(&segment, 0), (&segment, 1)], Content::Vectors).await.unwrap();
     let stored: serde_json::Value = serde_json::from_str(&rows[0].stored).unwrap();
     assert_eq!(stored, json!({"id": "a", "body": "later line"}));
     assert_eq!(rows[0].payload, Some(vec![1, 2]));

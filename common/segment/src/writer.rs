@@ -5,7 +5,7 @@ use std::io;
 
 use bytes::Bytes;
 use prost::Message;
-use ysearch_model::{Digest, FieldId, KeyPage, Schema, SegmentId};
+use ysearch_model::{Field, Vector, Digest, FieldId, KeyPage, Schema, SegmentId};
 use ysearch_proto::storage::{FieldSummary, SegmentManifest, SegmentSummary};
 
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
         keys::{KeyRow, KeysWriter},
         stats_diff::{self, Removed},
         stored::{StoredRow, StoredWriter},
+        vectors::VectorFieldWriter,
         terms::{Occurrences, TextFieldWriter},
     },
 };
@@ -87,6 +88,10 @@ impl<'a> SegmentWriter<'a> {
     /// A field that is text too comes right after its terms.
     pub fn value_field<'w>(&'w mut self, field: FieldId) -> ValueFeed<'w, 'a> {
         ValueFeed { segment: self, values: ValueFieldWriter::new(field) }
+    }
+
+    pub fn vector_field<'w>(&'w mut self, field: &Field) -> VectorFeed<'w, 'a> {
+        VectorFeed { segment: self, vectors: VectorFieldWriter::new(field) }
     }
 
     /// The next document's terms, if the schema has matching on.
@@ -179,5 +184,21 @@ impl ValueFeed<'_, '_> {
         let FieldSummary { documents, tokens, .. } = text;
         summary.fields.push(FieldSummary { documents, tokens, ..bounds });
         manifest.value_fields.push(index);
+    }
+}
+
+/// Takes each document's vector in turn.
+pub struct VectorFeed<'w, 'a> {
+    segment: &'w mut SegmentWriter<'a>,
+    vectors: VectorFieldWriter,
+}
+
+impl VectorFeed<'_, '_> {
+    pub fn push(&mut self, vector: Option<&Vector>) {
+        self.vectors.push(&mut self.segment.output, vector);
+    }
+
+    pub fn finish(self) {
+        self.segment.manifest.vector_fields.push(self.vectors.finish(&mut self.segment.output));
     }
 }

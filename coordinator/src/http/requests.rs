@@ -16,6 +16,7 @@ pub struct SearchBody<'a> {
     search_fields: Option<Vec<String>>,
     #[serde(borrow)]
     filter: Option<&'a RawValue>,
+    vector: Option<VectorBody>,
     limit: Option<u64>,
     fields: Option<Vec<String>>,
     count: Option<bool>,
@@ -25,6 +26,15 @@ pub struct SearchBody<'a> {
     at: Option<NumberOrText>,
     statistics_epoch: Option<u64>,
     timeout: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct VectorBody {
+    field: String,
+    values: Vec<f32>,
+    probes: Option<u32>,
+    depth: Option<u32>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -137,6 +147,7 @@ impl SearchBody<'_> {
             prefix_last: self.prefix_last.unwrap_or_default(),
             search_fields: self.search_fields.unwrap_or_default(),
             filter: self.filter.map(query).transpose()?,
+            vector: self.vector.map(|VectorBody { field, values, probes, depth }| v1::VectorQuery { field, values, probes, depth }),
             limit: self.limit,
             fields: self.fields.map(|names| FieldNames { names }),
             count: self.count.unwrap_or_default(),

@@ -9,6 +9,8 @@ use ysearch_proto::v1::{SearchRequest, query::Form};
 use ysearch_search::Hit;
 use ysearch_service::{ServiceError, ServiceResult, worker::Pinned};
 
+use super::fusion;
+
 #[derive(Clone, Copy, Message)]
 pub struct Cursor {
     #[prost(uint64, tag = "1")]
@@ -50,7 +52,7 @@ impl Cursor {
         bound.and_then(|(body, _)| Self::decode(body).ok()).ok_or_else(|| {
             ServiceError::invalid(
                 "the cursor is not one that this request gave; send it unchanged, with the same \
-                 query, text, operator, prefix_last, search_fields, filter and statistics_epoch",
+                 query, text, operator, prefix_last, vector, search_fields, filter and statistics_epoch",
             )
         })
     }
@@ -90,5 +92,9 @@ fn binding(cursor: &[u8], request: &SearchRequest) -> [u8; 8] {
     request.statistics_epoch.iter().for_each(|epoch| add(8, &epoch.to_le_bytes()));
     add(9, &request.operator.to_le_bytes());
     add(30, &[request.prefix_last.into()]);
+    if let Some(vector) = &request.vector {
+        add(31, &vector.encode_to_vec());
+        add(32, &fusion::depth(request).unwrap_or(0).to_le_bytes());
+    }
     hash.to_le_bytes()
 }

@@ -2,6 +2,7 @@
 //! and runs the one [`pipeline`].
 
 mod cursor;
+mod fusion;
 mod pipeline;
 mod selection;
 mod stream;
@@ -137,7 +138,7 @@ impl Coordinator {
             statistics_epoch: request
                 .statistics_epoch
                 .unwrap_or(pinned.generation.state.statistics_epoch.0.0),
-            exact: true,
+            exact: request.vector.as_ref().is_none_or(|vector| vector.probes.is_none()),
             cursor: last
                 .map(|last| Cursor::after(pinned, last))
                 .transpose()?

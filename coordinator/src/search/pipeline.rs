@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::try_join;
 use ysearch_model::GenerationNumber;
 use ysearch_proto::v1::{self, SearchRequest};
 use ysearch_search::{Hit, Partial, Statistics};
@@ -10,7 +11,7 @@ use ysearch_service::{
     worker::{Job, Page, Pinned, Ranked, Row, Shard, WorkerError, WorkerResult},
 };
 
-use super::{cursor::Cursor, selection::Selection};
+use super::{cursor::Cursor, fusion, selection::Selection};
 use crate::{
     Coordinator,
     pin::Wanted,
@@ -28,10 +29,28 @@ pub struct Pipeline {
     /// The last hit that was ranked.
     after: Option<Hit>,
     is_exhausted: bool,
+    /// In a hybrid search: the ranking by vector, and how many of it and of this one are fused.
+    fused: Option<(Box<Self>, usize)>,
 }
 
 impl Pipeline {
     pub async fn plan(
+        coordinator: &Coordinator,
+        pinned: Pinned,
+        request: &Arc<SearchRequest>,
+        cursor: Option<Cursor>,
+    ) -> WorkerResult<Self> {
+        let Some(depth) = fusion::depth(request) else {
+            return Self::plan_one(coordinator, pinned, request, cursor).await;
+        };
+        coordinator.0.settings.limits.check_hits(depth as usize)?;
+        let [by_words, by_vector] = fusion::halves(request).map(Arc::new);
+        let nearest = Box::pin(Self::plan_one(coordinator, pinned.clone(), &by_vector, None)).await?;
+        let pipeline = Box::pin(Self::plan_one(coordinator, pinned, &by_words, cursor)).await?;
+        Ok(Self { fused: Some((Box::new(nearest), depth as usize)), ..pipeline })
+    }
+
+    async fn plan_one(
         coordinator: &Coordinator,
         pinned: Pinned,
         request: &Arc<SearchRequest>,
@@ -45,7 +64,7 @@ impl Pipeline {
             .map(|segment| segment.live_documents() > 0 && job.plan.may_match(&segment.summary))
             .collect();
         let mut pipeline =
-            Self { job, team, selection, may_match, statistics: None, after, is_exhausted: false };
+            Self { job, team, selection, may_match, statistics: None, after, is_exhausted: false, fused: None };
 
         let own_epoch = pipeline.pinned().generation.state.statistics_epoch.0;
         let other_epoch =
@@ -71,6 +90,20 @@ impl Pipeline {
     /// The next hits in order: at least `limit` if there are as many, and beyond that those of
     /// which it is certain that no shard has a better one left.
     pub async fn rank(&mut self, limit: usize, count: bool, fetches: bool) -> WorkerResult<Ranked> {
+        let Some((mut nearest, depth)) = self.fused.take() else {
+            return self.rank_one(limit, count, fetches).await;
+        };
+        let after = self.after.take();
+        let both = try_join(self.rank_one(depth, false, false), nearest.rank_one(depth, false, false));
+        let rankings = <[_; 2]>::from(Box::pin(both).await?).map(|ranked| ranked.partial.hits);
+        let mut hits = fusion::fuse(rankings, depth);
+        let total = count.then_some(hits.len() as u64);
+        hits.retain(|hit| after.is_none_or(|after| after.order(hit).is_lt()));
+        self.is_exhausted = true;
+        Ok(Ranked { partial: Partial { hits, total }, rows: None })
+    }
+
+    async fn rank_one(&mut self, limit: usize, count: bool, fetches: bool) -> WorkerResult<Ranked> {
         let shards = self.partial(limit, count, fetches && self.team.is_single()).await?;
         let ranked = self.merge(shards, limit, count);
         self.after = ranked.partial.hits.last().copied().or(self.after);
@@ -80,13 +113,13 @@ impl Pipeline {
     }
 
     async fn partial(&self, limit: usize, count: bool, fetches: bool) -> WorkerResult<Vec<Ranked>> {
-        let with_stored = fetches.then_some(self.selection.needs_stored());
+        let content = fetches.then_some(self.selection.content());
         let page = Page {
             statistics: self.statistics.as_ref(),
             limit,
             after: self.after,
             count,
-            with_stored,
+            content,
         };
         let mut segments = self.team.every_segment();
         if page.statistics.is_some() || !self.may_match.contains(&true) {
@@ -152,7 +185,7 @@ impl Pipeline {
             let is_own = |at: &usize| segments.binary_search(&places[*at]).is_ok();
             let own: Vec<_> = (0..winners.len()).filter(is_own).collect();
             let hits: Vec<_> = own.iter().map(|&at| winners[at]).collect();
-            let rows = worker.fetch(self.pinned(), &hits, self.selection.needs_stored()).await?;
+            let rows = worker.fetch(self.pinned(), &hits, self.selection.content()).await?;
             Ok(own.into_iter().zip(rows))
         };
         let mut rows: Vec<_> =

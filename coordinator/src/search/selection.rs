@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use ysearch_catalog::Generation;
-use ysearch_model::{DocumentId, Schema, project};
+use ysearch_model::{DocumentId, Field, Schema, project};
 use ysearch_proto::v1::{FieldNames, Hit};
-use ysearch_service::{ServiceError, ServiceResult, worker::Row};
+use ysearch_service::{ServiceError, ServiceResult, worker::{Content, Row}};
 
 const PAYLOAD: &str = "_payload";
 
@@ -13,13 +13,14 @@ pub struct Selection {
     /// Without them, every stored field. The name of an object stands for all that is in it.
     names: Option<BTreeSet<String>>,
     payload: bool,
+    content: Content,
 }
 
 impl Selection {
-    pub const EVERYTHING: Self = Self { names: None, payload: true };
+    pub const EVERYTHING: Self = Self { names: None, payload: true, content: Content::Vectors };
 
     pub fn new(asked: Option<&FieldNames>, schema: &Schema) -> ServiceResult<Self> {
-        let Some(asked) = asked else { return Ok(Self { names: None, payload: false }) };
+        let Some(asked) = asked else { return Ok(Self { names: None, payload: false, content: Content::Fields }) };
         let mut names: BTreeSet<_> = asked.names.iter().cloned().collect();
         let payload = names.remove(PAYLOAD);
         for name in &names {
@@ -32,11 +33,19 @@ impl Selection {
                 Err(unknown) => ServiceError::invalid(unknown).context("fields"),
             });
         }
-        Ok(Self { names: Some(names), payload })
+        let is_named = |field: &Field| enclosing(&field.name).any(|outer| names.contains(outer));
+        let content = if schema.fields.iter().any(|field| field.dimensions > 0 && is_named(field)) {
+            Content::Vectors
+        } else if payload || !names.is_empty() {
+            Content::Fields
+        } else {
+            Content::Key
+        };
+        Ok(Self { names: Some(names), payload, content })
     }
 
-    pub fn needs_stored(&self) -> bool {
-        self.payload || self.names.as_ref().is_none_or(|names| !names.is_empty())
+    pub fn content(&self) -> Content {
+        self.content
     }
 
     fn shows(&self, name: &str) -> bool {
@@ -61,7 +70,7 @@ impl Selection {
             fields_json,
             payload: payload.filter(|_| self.payload).map(Into::into),
             unavailable: unavailable
-                .filter(|field| self.shows(&field.name))
+                .filter(|field| self.shows(&field.name) && (field.dimensions == 0 || self.content == Content::Vectors))
                 .map(|field| field.name.clone())
                 .collect(),
         })

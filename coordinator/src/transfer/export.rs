@@ -7,7 +7,7 @@ use futures::{
 };
 use ysearch_catalog::LiveSet;
 use ysearch_proto::v1::{ExportRequest, ExportResponse};
-use ysearch_segment::{Row, Segment, fetch};
+use ysearch_segment::{Content, Row, Segment, fetch};
 use ysearch_service::{ServiceError, ServiceResult, worker::Pinned};
 use ysearch_store::BlockCache;
 
@@ -83,7 +83,7 @@ impl Records {
                 let wanted =
                     Vec::from_iter(ordinals.take(self.batch_rows).map(|at| (&*segment, at)));
                 if !wanted.is_empty() {
-                    let rows = fetch(&self.cache, &wanted, true).await?;
+                    let rows = fetch(&self.cache, &wanted, Content::Vectors).await?;
                     return self.admit(rows).await.map(Some);
                 }
             }

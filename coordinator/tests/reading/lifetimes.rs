@@ -8,7 +8,7 @@ use ysearch_model::Limits;
 use ysearch_proto::v1::SearchRequest;
 use ysearch_service::{
     ErrorCode,
-    worker::{Job, Page, Pinned, Shard, Worker, WorkerError, WorkerResult},
+    worker::{Content, Job, Page, Pinned, Shard, Worker, WorkerError, WorkerResult},
 };
 use ysearch_store::{Fault, Gate, Method};
 
@@ -28,7 +28,7 @@ async fn rank(reader: &Reader, pinned: &Pinned) -> WorkerResult<()> {
     let job = Job::new(pinned.clone(), Arc::new(query("w0")), &Limits::default())?;
     let ranked = (0..pinned.generation.state.segments.len() as u32).collect();
     let page =
-        Page { statistics: None, limit: 1, after: None, count: false, with_stored: Some(true) };
+        Page { statistics: None, limit: 1, after: None, count: false, content: Some(Content::Fields) };
     reader.workers[0].rank(&job, &Shard { ranked, skipped: Vec::new() }, page).await.map(drop)
 }
 

@@ -14,7 +14,7 @@ use ysearch_service::{
         ControlClient, Transport,
         protocol::{Request, Response},
     },
-    worker::{Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerError, WorkerResult},
+    worker::{Content, Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerError, WorkerResult},
 };
 use ysearch_worker::LocalWorker;
 
@@ -70,8 +70,8 @@ impl Worker for SpiedWorker {
         self.note("rank")?.rank(job, shard, page).await
     }
 
-    async fn fetch(&self, pinned: &Pinned, hits: &[Hit], stored: bool) -> WorkerResult<Vec<Row>> {
-        self.note("fetch")?.fetch(pinned, hits, stored).await
+    async fn fetch(&self, pinned: &Pinned, hits: &[Hit], content: Content) -> WorkerResult<Vec<Row>> {
+        self.note("fetch")?.fetch(pinned, hits, content).await
     }
 
     async fn find(&self, pinned: &Pinned, among: &[u32], key: &str) -> WorkerResult<Option<Row>> {

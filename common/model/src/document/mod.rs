@@ -12,7 +12,7 @@ use std::{borrow::Cow, fmt::Display};
 pub use projection::project;
 pub(crate) use {reader::Sighting, walk::Scalar};
 
-use crate::{LimitExceeded, UnknownField, Value, Version, schema::quoted};
+use crate::{LimitExceeded, UnknownField, Value, Vector, Version, schema::quoted};
 
 pub(crate) const RESERVED_NAMES: [&str; 3] = ["_version", "_payload", "_deleted"];
 /// Of a whole dotted name.
@@ -28,7 +28,9 @@ pub struct Document<'a> {
     /// Each with its field's index in the schema, in the document's order. The values of one field
     /// need not be adjacent: an array of objects interleaves them.
     pub values: Vec<(usize, Value<'a>)>,
-    /// A JSON object of the key and the stored fields, as they were pushed.
+    /// Each with its field's index in the schema.
+    pub vectors: Vec<(usize, Vector)>,
+    /// A JSON object of the key and the stored fields but vectors, as they were pushed.
     pub stored: Cow<'a, str>,
 }
 

@@ -9,7 +9,7 @@ use super::{
     Document, DocumentError, FieldError, MAX_NAME_BYTES, RESERVED_NAMES, project,
     walk::{JsonString, Scalar, syntax_error, walk},
 };
-use crate::{Field, FieldKind, Limits, Number, Schema, UnknownFields, Value, Version};
+use crate::{Field, FieldKind, Limits, Number, Schema, UnknownFields, Value, Vector, Version};
 
 /// What one document holds under a name that the schema lacks.
 #[derive(Debug, Default)]
@@ -46,10 +46,12 @@ impl Schema {
     ) -> Result<Document<'a>, DocumentError> {
         let Reader { mut document, leaves_out, .. } = Reader::run(self, json, limits, None)?;
         if document.deleted {
+            document.vectors.clear();
             (document.values, document.payload, document.stored) = (Vec::new(), None, "{}".into());
         } else if leaves_out {
             let is_stored = |name: &str| {
-                name == self.key || self.index_of(name).is_some_and(|at| self.fields[at].stored)
+                let field = self.index_of(name).map(|at| &self.fields[at]);
+                name == self.key || field.is_some_and(|field| field.stored && field.kind != FieldKind::Vector)
             };
             document.stored =
                 project(json, &is_stored).map_err(|error| syntax_error(json, error))?.into();
@@ -82,6 +84,7 @@ impl<'s, 'a> Reader<'s, 'a> {
             deleted: false,
             payload: None,
             values: Vec::with_capacity(schema.fields.len().min(32)),
+            vectors: Vec::new(),
             stored: json.trim_ascii().into(),
         };
         let filled = vec![0; if schema.inferred { 0 } else { schema.fields.len().div_ceil(64) }];
@@ -106,10 +109,10 @@ impl<'s, 'a> Reader<'s, 'a> {
 
     #[inline]
     pub(super) fn is_special(&self, name: &str) -> bool {
-        name == self.schema.key || name.starts_with('_') && RESERVED_NAMES.contains(&name)
+        name == self.schema.key || name.starts_with('_') && RESERVED_NAMES.contains(&name) || self.schema.vector_index(name).is_some()
     }
 
-    /// Takes the key or a reserved member from its JSON text, in which no digit is lost.
+    /// Takes the key, a vector or a reserved member from its JSON text, in which no digit is lost.
     pub(super) fn take_special(
         &mut self,
         name: &str,
@@ -144,6 +147,11 @@ impl<'s, 'a> Reader<'s, 'a> {
                 self.limits.check_version_bytes(steps.into())?;
                 self.document.version = Some(version.nth_successor(steps.into()));
             }
+            _ if let Some(index) = self.schema.vector_index(name) => {
+                // A table holds a vector as text.
+                let taken = self.take_vector(index, text.as_deref().unwrap_or(json), in_array);
+                self.refused_value = self.refused_value.take().or(taken.err().map(Into::into));
+            }
             _ if in_array || !self.document.key.is_empty() => {
                 return Err(FieldError::new(name, "the key must be a single value").into());
             }
@@ -159,6 +167,19 @@ impl<'s, 'a> Reader<'s, 'a> {
                 self.document.key = key;
             }
         }
+        Ok(())
+    }
+
+    fn take_vector(&mut self, index: usize, json: &str, in_array: bool) -> Result<(), FieldError> {
+        let Field { name, kind, dimensions, .. } = &self.schema.fields[index];
+        if in_array || self.document.vectors.iter().any(|(taken, _)| *taken == index) {
+            return Err(FieldError::new(name, "a vector field takes one vector"));
+        }
+        let found = &json[..json.floor_char_boundary(80)];
+        let values: Vec<f32> =
+            serde_json::from_str(json).map_err(|_| FieldError::mismatch(name, kind.expected(), found))?;
+        let vector = Vector::new(&values, *dimensions).map_err(|cause| FieldError::new(name, cause))?;
+        self.document.vectors.push((index, vector));
         Ok(())
     }
 

@@ -52,7 +52,6 @@ struct FieldDraft {
     b: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     analyzer: Option<String>,
-    /// Known so that a vector field is refused for its type, whatever the order of its keys.
     #[serde(skip_serializing_if = "Option::is_none")]
     dimensions: Option<u32>,
 }
@@ -99,12 +98,15 @@ impl SchemaDraft {
             unknown_fields: self.unknown_fields,
             fields: Vec::new(),
             index_by_name: HashMap::default(),
+            has_vectors: false,
         };
         for field in fields {
             let clash = if schema.index_of(&field.name).is_some() {
                 "appears twice"
             } else if schema.field_by_id(field.id).is_some() {
                 "has the ID of another field"
+            } else if field.kind == FieldKind::Vector && field.name == schema.key {
+                "is the key, which cannot be a vector"
             } else {
                 schema.push(field, limits)?;
                 continue;
@@ -139,9 +141,15 @@ impl FieldDraft {
         {
             return Err(format!("`{option}` is for text fields, and this is a {}", self.kind));
         }
-        if self.dimensions.is_some() {
-            return Err("`dimensions` is for vector fields".to_owned());
-        }
+        let misfit = match (self.kind, self.dimensions) {
+            (FieldKind::Vector, None | Some(0)) => Some("a vector field needs `dimensions`"),
+            (FieldKind::Vector, _) if self.repeated || self.filterable == Some(true) => {
+                Some("a vector field can be neither `repeated` nor `filterable`")
+            }
+            (FieldKind::Vector, _) | (_, None) => None,
+            _ => Some("`dimensions` is for vector fields"),
+        };
+        misfit.map_or(Ok(()), Err)?;
         let default = Field::new(id, self.name, self.kind);
         let analyzer = self.analyzer.map_or(Ok(default.analyzer), |name| name.parse());
         let field = Field {
@@ -152,6 +160,7 @@ impl FieldDraft {
             weight: self.weight.map_or(default.weight, |weight| weight as f32),
             b: self.b.map_or(default.b, |b| b as f32),
             analyzer: analyzer.map_err(|error| error.to_string())?,
+            dimensions: self.dimensions.unwrap_or(0),
             ..default
         };
         if !(0.0..=1e6).contains(&field.weight) {
@@ -202,7 +211,7 @@ impl From<Field> for FieldDraft {
             weight: widen(field.weight),
             b: widen(field.b),
             analyzer: is_text.then(|| field.analyzer.name()),
-            dimensions: None,
+            dimensions: (field.kind == FieldKind::Vector).then_some(field.dimensions),
         }
     }
 }

@@ -79,6 +79,7 @@ fn field_differences(old: &Field, new: &Field) -> Vec<String> {
         difference("indexed", old.indexed, new.indexed),
         difference("filterable", old.filterable, new.filterable),
         difference("repeated", old.repeated, new.repeated),
+        difference("dimensions", old.dimensions, new.dimensions),
         difference("analyzer", old.analyzer.name(), new.analyzer.name()),
     ];
     differences.into_iter().flatten().collect()

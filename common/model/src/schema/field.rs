@@ -17,6 +17,7 @@ pub enum FieldKind {
     Number,
     Bool,
     Timestamp,
+    Vector,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +35,8 @@ pub struct Field {
     pub weight: f32,
     pub b: f32,
     pub analyzer: Analyzer,
+    /// Zero unless it is a vector.
+    pub dimensions: u32,
 }
 
 impl Field {
@@ -44,11 +47,12 @@ impl Field {
             kind,
             stored: true,
             indexed: kind == FieldKind::Text,
-            filterable: kind != FieldKind::Text,
+            filterable: !matches!(kind, FieldKind::Text | FieldKind::Vector),
             repeated: false,
             weight: 1.0,
             b: 0.75,
             analyzer: Analyzer::default(),
+            dimensions: 0,
         }
     }
 
@@ -63,6 +67,7 @@ impl Field {
             FieldKind::Number => text.parse().ok().map(Value::Number),
             FieldKind::Bool => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
             FieldKind::Timestamp => text.parse().ok().map(Value::Timestamp),
+            FieldKind::Vector => None,
         };
         value.ok_or_else(|| FieldError::mismatch(&self.name, self.kind.expected(), quoted(&text)))
     }
@@ -75,7 +80,7 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 impl FieldKind {
-    const ALL: [Self; 5] = [Self::Text, Self::Keyword, Self::Number, Self::Bool, Self::Timestamp];
+    const ALL: [Self; 6] = [Self::Text, Self::Keyword, Self::Number, Self::Bool, Self::Timestamp, Self::Vector];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -84,6 +89,7 @@ impl FieldKind {
             Self::Number => "number",
             Self::Bool => "bool",
             Self::Timestamp => "timestamp",
+            Self::Vector => "vector",
         }
     }
 
@@ -94,6 +100,7 @@ impl FieldKind {
             Self::Number => "a number",
             Self::Bool => "true or false (type bool)",
             Self::Timestamp => "a timestamp, such as 2020-01-31 or 2020-01-31T09:30:00Z",
+            Self::Vector => "an array of numbers (type vector)",
         }
     }
 }
@@ -104,10 +111,7 @@ impl TryFrom<String> for FieldKind {
     fn try_from(name: String) -> Result<Self, String> {
         Self::ALL.into_iter().find(|kind| kind.name() == name).ok_or_else(|| {
             let types = Self::ALL.map(Self::name).join(", ");
-            match name.as_str() {
-                "vector" => format!("vector fields are not supported yet; the types are: {types}"),
-                _ => format!("there is no type {}; the types are: {types}", quoted(&name)),
-            }
+            format!("there is no type {}; the types are: {types}", quoted(&name))
         })
     }
 }

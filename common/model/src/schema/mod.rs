@@ -36,6 +36,7 @@ pub struct Schema {
     /// Sorted by ID.
     pub fields: Vec<Field>,
     index_by_name: HashMap<String, usize>,
+    has_vectors: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,6 +95,13 @@ impl Schema {
         self.index_by_name.get(name).copied()
     }
 
+    /// The place in `fields` of a vector field of this name.
+    #[inline]
+    pub fn vector_index(&self, name: &str) -> Option<usize> {
+        let index = self.has_vectors.then(|| self.index_of(name))??;
+        (self.fields[index].kind == FieldKind::Vector).then_some(index)
+    }
+
     pub fn field(&self, name: &str) -> Result<&Field, UnknownField> {
         self.index_of(name).map(|index| &self.fields[index]).ok_or_else(|| self.unknown(name))
     }
@@ -112,6 +120,8 @@ impl Schema {
     /// Adds a field whose ID is above all others.
     fn push(&mut self, field: Field, limits: &Limits) -> Result<(), LimitExceeded> {
         limits.check_fields(self.fields.len() + 1)?;
+        limits.check_dimensions(field.dimensions as usize)?;
+        self.has_vectors |= field.kind == FieldKind::Vector;
         self.index_by_name.insert(field.name.clone(), self.fields.len());
         self.fields.push(field);
         Ok(())

@@ -42,7 +42,8 @@ fn the_digest_does_not_depend_on_how_a_schema_was_written() {
 #[test]
 fn an_invalid_schema_is_refused_with_its_cause() {
     let cases = [
-        (r#"{"dimensions": 3, "name": "a", "type": "vector"}"#, "vector fields are not supported"),
+        (r#"{"name": "a", "type": "vector"}"#, "needs `dimensions`"),
+        (r#"{"name": "a", "type": "vector", "dimensions": 8193}"#, "limits.dimensions"),
         (r#"{"name": "a", "type": "string"}"#, "the types are: text"),
         (r#"{"name": "a", "type": "text", "wieght": 2}"#, "wieght"),
         (r#"{"name": "a", "type": "text", "b": 2}"#, "`b` must be"),

@@ -11,6 +11,8 @@ use ysearch_model::{
     DocumentId, FieldError, FieldId, LimitExceeded, Limits, Query, Schema, UnknownField,
 };
 
+use ysearch_segment::Probe;
+
 pub(crate) use step::{Group, Step};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +26,16 @@ pub struct Question {
     /// Where bare words look. If empty, in every indexed field.
     pub search_fields: Vec<String>,
     pub filter: Option<Query>,
+    /// With it, what the rest matches is ranked by cosine.
+    pub vector: Option<VectorQuestion>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct VectorQuestion {
+    pub field: String,
+    pub values: Vec<f32>,
+    /// How many cells of each segment to scan. Without it the search is exact.
+    pub probes: Option<u32>,
 }
 
 /// How the words of a `text` are joined.
@@ -58,6 +70,16 @@ pub(crate) struct Resolved {
     pub root: Step,
     pub needs: Needs,
     pub limits: Limits,
+    pub direction: Option<Direction>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Direction {
+    pub field: FieldId,
+    /// Of length one.
+    pub values: Vec<f32>,
+    pub probe: Probe,
+    pub probes: Option<u32>,
 }
 
 #[derive(Debug, Default)]

@@ -3,9 +3,10 @@
 use std::ops::Bound;
 
 use foldhash::HashMap;
-use ysearch_model::{Analyzer, DocumentId, Field, FieldError, FieldKind, Limits, Query, Schema};
+use ysearch_model::{Analyzer, DocumentId, Field, FieldError, FieldKind, Limits, Query, Schema, Vector};
+use ysearch_segment::Probe;
 
-use super::{Condition, Group, Needs, Operator, PlanError, Question, Resolved, Step, words::Form};
+use super::{Condition, Direction, VectorQuestion, Group, Needs, Operator, PlanError, Question, Resolved, Step, words::Form};
 
 /// Leaves room for the idf and the sum, so that no score is infinite.
 const MAX_BOOST: f32 = 1e24;
@@ -56,7 +57,22 @@ pub fn resolve(
     if let Some(filter) = &question.filter {
         require(resolver.query(filter, filtering)?);
     }
-    Ok(Resolved { root: root.into_step(), needs: resolver.needs, limits: *limits })
+    let direction = question.vector.as_ref().map(|vector| direction(schema, vector)).transpose()?;
+    Ok(Resolved { direction, root: root.into_step(), needs: resolver.needs, limits: *limits })
+}
+
+fn direction(schema: &Schema, question: &VectorQuestion) -> Result<Direction, PlanError> {
+    let field = schema.field(&question.field)?;
+    let refuse = |cause: &str| Target::Field(field).refuse(cause);
+    if field.kind != FieldKind::Vector {
+        return Err(refuse("it is not of the type vector; declare one that is, in the schema"));
+    }
+    if question.probes == Some(0) {
+        return Err(refuse("`probes` is at least 1; leave it out for an exact search"));
+    }
+    let values = Vector::direction_of(&question.values, field.dimensions);
+    let values = values.map_err(|cause| refuse(&cause.to_string()))?;
+    Ok(Direction { field: field.id, probe: Probe::new(&values), values, probes: question.probes })
 }
 
 #[derive(Clone, Copy)]

@@ -8,7 +8,7 @@ use ysearch_model::{
     CommitStamp, Limits, NamespaceName, Query, Record, Schema, SegmentId, Syntax, Version,
 };
 use ysearch_search::{LiveSegment, Partial, Plan, Question, Statistics};
-use ysearch_segment::{Segment, build, fetch};
+use ysearch_segment::{Content, Segment, build, fetch};
 use ysearch_store::{BlockCache, Bucket, names};
 
 /// Each with its weight and its `b`.
@@ -87,7 +87,7 @@ impl Index {
         }
         let segment = Segment::open(&self.cache, &namespace, &built.summary).await.unwrap();
         let ordinals: Vec<_> = (0..built.summary.documents).map(|at| (&segment, at)).collect();
-        let rows = fetch(&self.cache, &ordinals, false).await.unwrap();
+        let rows = fetch(&self.cache, &ordinals, Content::Key).await.unwrap();
         let documents: Vec<_> =
             rows.iter().map(|row| documents[row.key.parse::<usize>().unwrap()].clone()).collect();
         let live: RoaringBitmap =

@@ -8,7 +8,7 @@ use std::{borrow::Cow, io};
 
 use bytes::Bytes;
 use ysearch_model::{
-    DocumentError, DocumentId, KeyEntry, KeyPage, Record, Schema, SegmentId, Value,
+    DocumentError, DocumentId, KeyEntry, KeyPage, Record, Schema, SegmentId, Value, Vector,
 };
 use ysearch_proto::storage::SegmentSummary;
 use ysearch_store::StoreError;
@@ -61,6 +61,7 @@ struct Kept<'a> {
     record: usize,
     stored: Cow<'a, str>,
     payload: Option<Vec<u8>>,
+    vectors: Vec<(usize, Vector)>,
 }
 
 #[derive(Default)]
@@ -99,6 +100,7 @@ pub fn build(
             writer.content(StoredRow { fields: stored.as_bytes(), payload: payload.as_deref() });
         }
     }
+    write_vectors(&mut writer, schema, &documents);
     write_fields(&mut writer, schema, fields, documents.len());
 
     let entry = |(document, at): (DocumentId, usize)| KeyEntry {
@@ -160,7 +162,7 @@ fn invert<'a>(
                 inverters.values.add_sort_key(number, &sort_key);
             }
         }
-        kept.push(Kept { record, stored: document.stored, payload: document.payload });
+        kept.push(Kept { record, stored: document.stored, payload: document.payload, vectors: document.vectors });
     }
     Ok((kept, fields))
 }
@@ -182,6 +184,19 @@ fn order_by_length<'a>(documents: Vec<Kept<'a>>, fields: &mut [Inverters]) -> Ve
         values.renumber(&ordinals);
     }
     numbered.into_iter().map(|(_, document)| document).collect()
+}
+
+fn write_vectors(writer: &mut SegmentWriter<'_>, schema: &Schema, documents: &[Kept<'_>]) {
+    for (index, field) in schema.fields.iter().enumerate().filter(|(_, field)| field.dimensions > 0) {
+        let vectors = documents.iter().map(|document| {
+            document.vectors.iter().find(|(at, _)| *at == index).map(|(_, vector)| vector)
+        });
+        if vectors.clone().any(|vector| vector.is_some()) {
+            let mut feed = writer.vector_field(field);
+            vectors.for_each(|vector| feed.push(vector));
+            feed.finish();
+        }
+    }
 }
 
 fn write_fields(

@@ -30,11 +30,12 @@ pub enum Family {
     Stats,
     Forward,
     Hashterms,
+    Vectors,
     StatsDiff,
 }
 
 /// In the order of [`Family`].
-pub const FAMILY_NAMES: [&str; 11] = [
+pub const FAMILY_NAMES: [&str; 12] = [
     "meta",
     "terms",
     "postings",
@@ -45,6 +46,7 @@ pub const FAMILY_NAMES: [&str; 11] = [
     "stats",
     "forward",
     "hashterms",
+    "vectors",
     "stats-diff.bin",
 ];
 

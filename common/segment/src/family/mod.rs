@@ -15,3 +15,4 @@ pub mod stats;
 pub mod stats_diff;
 pub mod stored;
 pub mod terms;
+pub mod vectors;

@@ -46,6 +46,9 @@ pub async fn merge(
         SegmentWriter::new(id, schema, stamps.max().unwrap_or(0), &dictionary, scratch)?;
 
     rows::copy_records(&source, &order, &mut writer).await?;
+    for field in &schema.fields {
+        rows::copy_vectors(&source, &order, field, &mut writer).await?;
+    }
     let references = fields::merge(&source, &order, schema, &mut writer).await?;
     if schema.matching {
         rows::copy_forward(&source, &order, &references, &mut writer).await?;

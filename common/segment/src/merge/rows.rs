@@ -1,6 +1,6 @@
-//! The families that go by ordinal: keys, stored rows and forward rows.
+//! The families that go by ordinal: keys, stored rows, vectors and forward rows.
 
-use ysearch_model::Malformed;
+use ysearch_model::{Field, Malformed, wire::Reader};
 use ysearch_store::{StoreError, attempt_all};
 
 use super::{
@@ -70,6 +70,35 @@ pub async fn copy_records(
             writer.content(rows.block.row(place));
         }
     }
+    Ok(())
+}
+
+/// The codes and the cells are made anew.
+pub async fn copy_vectors(
+    source: &Source<'_>,
+    order: &Order,
+    field: &Field,
+    writer: &mut SegmentWriter<'_>,
+) -> Result<(), StoreError> {
+    let fields = source.segments().map(|segment| segment.vector_field(field.id));
+    let mut inputs: Vec<_> = fields.map(|own| own.map(|own| (own, source.cursor::<Vec<_>>(&own.originals)))).collect();
+    if inputs.iter().all(Option::is_none) {
+        return Ok(());
+    }
+    let mut feed = writer.vector_field(field);
+    for (input, ordinal) in order.records().take(order.documents as usize) {
+        let Some((own, originals)) = &mut inputs[input] else {
+            feed.push(None);
+            continue;
+        };
+        let decode = |bytes: &[u8], count| {
+            let mut reader = Reader(bytes);
+            (0..count).map(|_| own.next_original(&mut reader)).collect()
+        };
+        let place = originals.seek(ordinal, decode).await?;
+        feed.push(originals.block[place].as_ref());
+    }
+    feed.finish();
     Ok(())
 }
 

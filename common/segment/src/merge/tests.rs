@@ -8,18 +8,19 @@ use ysearch_model::{CommitStamp, FieldId, KeyEntry, Record, Version};
 use ysearch_store::{Attempt, Blocks, Bucket, attempt_all, names};
 
 use super::*;
-use crate::{Column, ForwardTerm, Row, TermStatistics, WINDOW, build, fetch};
+use crate::{Content, Column, ForwardTerm, Row, TermStatistics, WINDOW, build, fetch};
 
 const TEXTS: [&str; 2] = ["title", "body"];
 
-/// Version 1 lacks the title.
+/// Version 1 lacks the title and the vector.
 fn schema(version: u32) -> Schema {
     let fields = [
         json!({"id": 1, "name": "body", "type": "text", "repeated": true}),
         json!({"id": 2, "name": "tag", "type": "keyword", "repeated": true}),
+        json!({"id": 4, "name": "v", "type": "vector", "dimensions": 3}),
         json!({"id": 3, "name": "title", "type": "text", "filterable": true}),
     ];
-    let schema = json!({"version": version, "key": "id", "fields": fields[..version as usize + 1]});
+    let schema = json!({"version": version, "key": "id", "fields": fields[..2 * version as usize]});
     Schema::from_json(&schema.to_string()).unwrap()
 }
 
@@ -54,6 +55,7 @@ async fn random_input(
         let mut source =
             json!({"id": key, "body": [one.join(" "), other.join(" ") + &padding], "tag": tag});
         if schema.version == 2 {
+            source["v"] = json!((!title.is_empty()).then_some([one.len(), other.len(), 1]));
             source["title"] = title.join(" ").into();
         }
         random.random_bool(0.9).then(|| source.to_string())
@@ -130,7 +132,7 @@ async fn describe(
     {
         let ordinal = entry.ordinal;
         assert_eq!(segment.find_key(cache, entry.id).await.unwrap().as_ref(), Some(&entry));
-        let row = fetch(cache, &[(segment, ordinal)], true).await.unwrap().remove(0);
+        let row = fetch(cache, &[(segment, ordinal)], Content::Vectors).await.unwrap().remove(0);
         let content = cache.read(|blocks| match entry.tombstone {
             true => Ok(<_>::default()),
             false => Ok((terms(segment, blocks, ordinal)?, tags(segment, blocks, ordinal)?)),

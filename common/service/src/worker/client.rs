@@ -5,7 +5,7 @@ use tonic::{Response, Status, transport::Channel};
 use ysearch_proto::worker::{self as proto, worker_client::WorkerClient as Stub};
 use ysearch_search::{Hit, Partial, Statistics};
 
-use super::{Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerError, WorkerResult, wire};
+use super::{Content, Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerError, WorkerResult, wire};
 use crate::{ServiceResult, connect};
 
 pub struct WorkerClient {
@@ -89,7 +89,7 @@ impl Worker for WorkerClient {
             limit: page.limit as u64,
             after: after.clone(),
             count: page.count,
-            with_stored: page.with_stored,
+            content: page.content.map(|content| content as i32),
         };
         let reply = self.call(request, |mut stub, sent| async move { stub.rank(sent).await });
         let proto::Ranked { hits, total, rows } = reply.await?;
@@ -101,13 +101,13 @@ impl Worker for WorkerClient {
         &self,
         pinned: &Pinned,
         hits: &[Hit],
-        with_stored: bool,
+        content: Content,
     ) -> WorkerResult<Vec<Row>> {
         let hits = wire::hits(pinned, hits)?;
         let request = |naming: Naming| proto::FetchRequest {
             pinned: naming.name(pinned),
             hits: hits.clone(),
-            with_stored,
+            content: content as i32,
         };
         let reply = self.call(request, |mut stub, sent| async move { stub.fetch(sent).await });
         Ok(wire::read_rows(reply.await?)?)

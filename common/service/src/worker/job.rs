@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ysearch_model::{Limits, Query, QueryError, Syntax};
 use ysearch_proto::v1::{self, SearchRequest, query::Form};
-use ysearch_search::{Operator, Plan, PlanError, Question};
+use ysearch_search::{Operator, Plan, PlanError, Question, VectorQuestion};
 
 use super::Pinned;
 use crate::{ServiceError, ServiceResult};
@@ -33,6 +33,7 @@ impl Job {
             },
             prefix_last: request.prefix_last,
             search_fields: request.search_fields.clone(),
+            vector: request.vector.clone().map(|v1::VectorQuery { field, values, probes, .. }| VectorQuestion { field, values, probes }),
             filter: parse(request.filter.as_ref(), Syntax::Filter, limits)?,
         };
         match Plan::new(&pinned.generation.schema, &question, limits) {

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use ysearch_catalog::Generation;
 use ysearch_model::NamespaceName;
 use ysearch_search::{Hit, Partial, Statistics};
-pub use ysearch_segment::Row;
+pub use ysearch_segment::{Content, Row};
 
 pub use self::{client::WorkerClient, job::Job};
 use crate::ServiceError;
@@ -34,7 +34,7 @@ pub trait Worker: Send + Sync + 'static {
         &self,
         pinned: &Pinned,
         hits: &[Hit],
-        with_stored: bool,
+        content: Content,
     ) -> WorkerResult<Vec<Row>>;
 
     /// The live copy of a key, if one of the segments holds it.
@@ -73,7 +73,7 @@ pub struct Page<'a> {
     pub after: Option<Hit>,
     pub count: bool,
     /// Where there is one shard its hits are the winners, and it can fetch them at once.
-    pub with_stored: Option<bool>,
+    pub content: Option<Content>,
 }
 
 #[derive(Clone, Debug, Default)]

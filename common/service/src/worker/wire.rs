@@ -5,7 +5,7 @@ use ysearch_model::{Malformed, Version};
 use ysearch_proto::worker as proto;
 use ysearch_search::{FieldStatistics, Hit, Statistics};
 
-use super::{Pinned, Row, Shard, WorkerError, unknown_segment};
+use super::{Content, Pinned, Row, Shard, WorkerError, unknown_segment};
 use crate::ServiceResult;
 
 const DECLINED: &str = "declined";
@@ -31,6 +31,14 @@ impl From<WorkerError> for Status {
 
 pub(super) fn read_error(status: Status) -> WorkerError {
     if status.code() == Code::Aborted { WorkerError::Declined } else { status.into() }
+}
+
+pub fn read_content(content: i32) -> Content {
+    match proto::Content::try_from(content) {
+        Ok(proto::Content::Key) => Content::Key,
+        Ok(proto::Content::Fields) => Content::Fields,
+        _ => Content::Vectors,
+    }
 }
 
 pub fn shard(Shard { ranked, skipped }: &Shard) -> Option<proto::Shard> {
