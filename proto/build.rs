@@ -23,7 +23,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let messages = public.file.iter().flat_map(|file| &file.message_type);
     let replies = messages.filter(|message| {
-        !message.name().ends_with("Request") && !["Query", "VectorQuery", "FieldNames"].contains(&message.name())
+        !message.name().ends_with("Request")
+            && !["Query", "VectorQuery", "FieldNames"].contains(&message.name())
     });
     let builder = tonic_prost_build::configure().bytes(".");
     replies.fold(builder, serialize_as_json).compile_fds(all)?;

@@ -65,16 +65,8 @@ impl worker_server::Worker for Server {
     }
 
     async fn rank(&self, call: Request<proto::RankRequest>) -> Reply<proto::Ranked> {
-        let proto::RankRequest {
-            pinned,
-            request,
-            shard,
-            statistics,
-            limit,
-            after,
-            count,
-            content,
-        } = call.into_inner();
+        let proto::RankRequest { pinned, request, shard, statistics, limit, after, count, content } =
+            call.into_inner();
         let (job, shard) = (self.job(pinned, request)?, wire::read_shard(shard));
         let statistics = statistics.map(wire::read_statistics);
         let (after, limit) = (wire::read_hits(&job.pinned, after)?.pop(), limit as usize);

@@ -131,7 +131,8 @@ impl Worker for LocalWorker {
         let mut statistics = statistics.map_or_else(|| prepared.statistics(), Statistics::clone);
         statistics.add(&rest);
 
-        let (namespace, is_short) = (&job.pinned.namespace, after.is_none() && limit <= ROWS_AT_ONCE);
+        let (namespace, is_short) =
+            (&job.pinned.namespace, after.is_none() && limit <= ROWS_AT_ONCE);
         let partial = if job.plan.has_vector() {
             let candidates = Box::pin(prepared.candidates(&self.cache)).await?;
             let is_light = is_short && candidates.is_light();

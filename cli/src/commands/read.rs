@@ -5,8 +5,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use indexmap::IndexSet;
 use serde_json::value::RawValue;
 use ysearch_proto::v1::{
-    self, Consistency, Document, FieldNames, GetDocumentRequest, Hit, Query, SearchRequest, VectorQuery,
-    SearchResponse, query::Form,
+    self, Consistency, Document, FieldNames, GetDocumentRequest, Hit, Query, SearchRequest,
+    SearchResponse, VectorQuery, query::Form,
 };
 
 use super::Namespace;
@@ -99,7 +99,9 @@ pub(super) fn parse_query(text: &str) -> Result<Query, &'static str> {
 }
 
 fn parse_vector(text: &str) -> Result<VectorQuery, &'static str> {
-    let parts = text.rsplit_once('=').and_then(|(field, json)| Some((field, serde_json::from_str(json).ok()?)));
+    let parts = text
+        .rsplit_once('=')
+        .and_then(|(field, json)| Some((field, serde_json::from_str(json).ok()?)));
     let (field, values) = parts.ok_or("expected a field, = and a JSON array of numbers")?;
     Ok(VectorQuery { field: field.to_owned(), values, ..VectorQuery::default() })
 }

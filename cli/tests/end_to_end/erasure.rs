@@ -49,7 +49,8 @@ async fn packed_traces(folder: &Path) -> BTreeSet<&'static str> {
     for active in &head.state.segments {
         let segment = Segment::open(&cache, &namespace, &active.summary).await.unwrap();
         for ordinal in 0..active.summary.documents {
-            let row = fetch(&cache, &[(&segment, ordinal)], Content::Vectors).await.unwrap().remove(0);
+            let row =
+                fetch(&cache, &[(&segment, ordinal)], Content::Vectors).await.unwrap().remove(0);
             note("stored", row.stored.contains(SECRET));
             note("payload", row.payload.is_some_and(|payload| holds_secret(&payload)));
             let terms = cache.read(|blocks| segment.forward(blocks, ordinal)).await.unwrap();

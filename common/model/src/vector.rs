@@ -15,7 +15,9 @@ pub struct Vector {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidVector {
-    #[error("expected a vector of {expected} numbers, as the schema's `dimensions` says, found {found}")]
+    #[error(
+        "expected a vector of {expected} numbers, as the schema's `dimensions` says, found {found}"
+    )]
     Dimensions { expected: u32, found: usize },
     #[error("a vector's numbers must be finite, and below 1e38")]
     NotFinite,
@@ -39,7 +41,9 @@ fn check(values: &[f32], dimensions: u32) -> Result<f32, InvalidVector> {
 fn normalize(values: &mut [f32]) {
     let mut sums = [0.0; 8];
     for chunk in values.chunks(sums.len()) {
-        sums.iter_mut().zip(chunk).for_each(|(sum, &value)| *sum += f64::from(value) * f64::from(value));
+        sums.iter_mut()
+            .zip(chunk)
+            .for_each(|(sum, &value)| *sum += f64::from(value) * f64::from(value));
     }
     let inverse = sums.iter().sum::<f64>().sqrt().recip();
     values.iter_mut().for_each(|value| *value = (f64::from(*value) * inverse) as f32);
@@ -50,7 +54,10 @@ impl Vector {
         // An f64 is normal even where the f32 is not, so its bits give the exponent.
         let greatest = (f64::from(check(values, dimensions)?).to_bits() >> 52) as i32 - 1022;
         let exponent = (greatest - SCALED_EXPONENT).max(i8::MIN.into());
-        let scaled: Vec<_> = values.iter().map(|&value| (f64::from(value) * power_of_two(-exponent)) as f32).collect();
+        let scaled: Vec<_> = values
+            .iter()
+            .map(|&value| (f64::from(value) * power_of_two(-exponent)) as f32)
+            .collect();
         let mut components = vec![f16::ZERO; values.len()];
         components.convert_from_f32_slice(&scaled);
         Ok(Self { exponent: exponent as i8, components })
@@ -86,7 +93,10 @@ impl Vector {
         let mut reader = Reader(bytes);
         let exponent = reader.byte()?.cast_signed();
         let (components, _) = reader.take(2 * dimensions as usize)?.as_chunks();
-        Ok(Self { exponent, components: components.iter().copied().map(f16::from_le_bytes).collect() })
+        Ok(Self {
+            exponent,
+            components: components.iter().copied().map(f16::from_le_bytes).collect(),
+        })
     }
 }
 
@@ -102,7 +112,10 @@ mod tests {
     fn zeros_nans_and_other_lengths_are_refused() {
         assert_eq!(Vector::new(&[0.0; 3], 3), Err(InvalidVector::Zero));
         assert_eq!(Vector::new(&[1.0, f32::NAN], 2), Err(InvalidVector::NotFinite));
-        assert_eq!(Vector::new(&[1.0], 2), Err(InvalidVector::Dimensions { expected: 2, found: 1 }));
+        assert_eq!(
+            Vector::new(&[1.0], 2),
+            Err(InvalidVector::Dimensions { expected: 2, found: 1 })
+        );
     }
 
     #[test]

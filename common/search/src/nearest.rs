@@ -65,23 +65,37 @@ impl Prepared {
     /// For a plan that has a vector.
     pub async fn candidates(self, cache: &BlockCache) -> Result<Candidates, StoreError> {
         let Direction { field, probe, probes, .. } = self.plan.direction();
-        let with_field = self.segments.iter().filter(|loaded| loaded.live.segment().vector_field(*field).is_some());
-        let segments: Vec<_> = with_field.map(|loaded| self.admit(loaded)).filter(|one| one.count > 0).collect();
+        let with_field = self
+            .segments
+            .iter()
+            .filter(|loaded| loaded.live.segment().vector_field(*field).is_some());
+        let segments: Vec<_> =
+            with_field.map(|loaded| self.admit(loaded)).filter(|one| one.count > 0).collect();
         let read = cache.read(|blocks| {
             attempt_all(segments.iter().enumerate().map(|(segment, admitted)| {
                 let vectors = vectors_of(&admitted.segment, &self.plan);
                 let (centres, mut near) = (vectors.centres(blocks)?, Vec::new());
-                centres.codes.estimate(probe, 0..centres.radii.len(), |cell, estimate| near.push((estimate, cell)));
+                centres.codes.estimate(probe, 0..centres.radii.len(), |cell, estimate| {
+                    near.push((estimate, cell))
+                });
                 // A filter thins every cell, so as many more are probed.
                 let documents = admitted.segment.summary().documents as usize;
-                let wanted = probes.map_or(usize::MAX, |probes| probes as usize * documents / admitted.count);
+                let wanted = probes
+                    .map_or(usize::MAX, |probes| probes as usize * documents / admitted.count);
                 if wanted < near.len() {
-                    near.select_nth_unstable_by(wanted, |one, other| other.0.product.total_cmp(&one.0.product).then(one.1.cmp(&other.1)));
+                    near.select_nth_unstable_by(wanted, |one, other| {
+                        other.0.product.total_cmp(&one.0.product).then(one.1.cmp(&other.1))
+                    });
                     near.truncate(wanted);
                 }
                 attempt_all(near.into_iter().map(|(Estimate { product, error }, cell)| {
                     let bound = product + error + centres.radii[cell];
-                    Ok(Chosen { segment, nearness: product, bound, cell: vectors.cell(blocks, cell)? })
+                    Ok(Chosen {
+                        segment,
+                        nearness: product,
+                        bound,
+                        cell: vectors.cell(blocks, cell)?,
+                    })
                 }))
             }))
         });
@@ -91,10 +105,14 @@ impl Prepared {
     }
 
     fn admit(&self, loaded: &Loaded) -> Admitted {
-        let (segment, batch, mut bits) = (loaded.live.segment().clone(), &mut Batch::default(), Vec::new());
+        let (segment, batch, mut bits) =
+            (loaded.live.segment().clone(), &mut Batch::default(), Vec::new());
         let (documents, mut count) = (segment.summary().documents as usize, 0);
         for number in 0..documents.div_ceil(WINDOW) {
-            let (window, mut mask) = (Window { plan: &self.plan.0, segment: loaded, number, scorers: None }, Mask::CLEAR);
+            let (window, mut mask) = (
+                Window { plan: &self.plan.0, segment: loaded, number, scorers: None },
+                Mask::CLEAR,
+            );
             window.open().inspect(|clause| clause.mark(&mut mask, batch));
             count += mask.count();
             bits.extend(mask.0);
@@ -119,7 +137,8 @@ impl Candidates {
         let ceiling = after.map_or(f32::INFINITY, |after| after.score);
         // The best lower bounds of those that are surely past the cursor. Adding 2 makes them
         // positive, so that their bits order as they do.
-        let (mut sure, mut floor) = (BinaryHeap::new(), if limit == 0 { f32::INFINITY } else { f32::MIN });
+        let (mut sure, mut floor) =
+            (BinaryHeap::new(), if limit == 0 { f32::INFINITY } else { f32::MIN });
         let (mut possible, mut total) = (Vec::new(), 0);
         for Chosen { segment, bound, cell, .. } in &self.cells {
             let bits = self.segments[*segment].bits.as_deref();
@@ -131,25 +150,30 @@ impl Candidates {
             if *bound < floor {
                 continue;
             }
-            cell.codes.estimate(&self.plan.direction().probe, members, |member, Estimate { product, error }| {
-                let (lower, upper) = (product - error, product + error);
-                if upper < floor || lower > ceiling {
-                    return;
-                }
-                possible.push((upper, *segment, cell.ordinals[member]));
-                if upper < ceiling {
-                    sure.push(Reverse((lower + 2.0).to_bits()));
-                }
-                if sure.len() > limit {
-                    sure.pop();
-                }
-                if let Some(&Reverse(worst)) = sure.peek().filter(|_| sure.len() == limit) {
-                    floor = f32::from_bits(worst) - 2.0;
-                }
-            });
+            cell.codes.estimate(
+                &self.plan.direction().probe,
+                members,
+                |member, Estimate { product, error }| {
+                    let (lower, upper) = (product - error, product + error);
+                    if upper < floor || lower > ceiling {
+                        return;
+                    }
+                    possible.push((upper, *segment, cell.ordinals[member]));
+                    if upper < ceiling {
+                        sure.push(Reverse((lower + 2.0).to_bits()));
+                    }
+                    if sure.len() > limit {
+                        sure.pop();
+                    }
+                    if let Some(&Reverse(worst)) = sure.peek().filter(|_| sure.len() == limit) {
+                        floor = f32::from_bits(worst) - 2.0;
+                    }
+                },
+            );
         }
         let kept = possible.into_iter().filter(|&(upper, ..)| upper >= floor);
-        let entries = kept.map(|(_, at, ordinal)| (self.segments[at].segment.clone(), ordinal)).collect();
+        let entries =
+            kept.map(|(_, at, ordinal)| (self.segments[at].segment.clone(), ordinal)).collect();
         Shortlist { plan: self.plan, entries, after, limit, total: count.then_some(total) }
     }
 }
@@ -159,11 +183,20 @@ impl Shortlist {
         let mut hits = Vec::with_capacity(self.entries.len());
         for entries in self.entries.chunks(RESCORED_AT_ONCE) {
             let originals = cache.read(|blocks| {
-                attempt_all(entries.iter().map(|(segment, at)| vectors_of(segment, &self.plan).original(blocks, *at)))
+                attempt_all(
+                    entries
+                        .iter()
+                        .map(|(segment, at)| vectors_of(segment, &self.plan).original(blocks, *at)),
+                )
             });
             for ((segment, ordinal), original) in entries.iter().zip(originals.await?) {
-                let score = original.map(|vector| cosine(&vector.direction(), &self.plan.direction().values));
-                hits.extend(score.map(|score| Hit { segment: segment.id(), ordinal: *ordinal, score }));
+                let score = original
+                    .map(|vector| cosine(&vector.direction(), &self.plan.direction().values));
+                hits.extend(score.map(|score| Hit {
+                    segment: segment.id(),
+                    ordinal: *ordinal,
+                    score,
+                }));
             }
         }
         hits.retain(|hit| self.after.is_none_or(|after| after.order(hit).is_lt()));

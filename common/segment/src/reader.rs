@@ -22,7 +22,8 @@ use crate::{
         keys,
         stats_diff::{self, Removed},
         stored::Stored,
-        terms::TextField, vectors::VectorField,
+        terms::TextField,
+        vectors::VectorField,
     },
 };
 
@@ -140,7 +141,8 @@ impl Segment {
             value_fields: (manifest.value_fields.into_iter().map(value_field))
                 .collect::<Result<_, _>>()?,
             vector_fields: (manifest.vector_fields.into_iter())
-                .map(|index| VectorField::open(index, &files, documents)).collect::<Result<_, _>>()?,
+                .map(|index| VectorField::open(index, &files, documents))
+                .collect::<Result<_, _>>()?,
             keys: files.index(Family::Meta, manifest.keys)?,
             key_run: KeyRun {
                 pages: files.index(Family::Meta, manifest.key_run)?,
@@ -230,7 +232,8 @@ impl Segment {
         let key = keys::read(&self.keys, blocks, ordinal);
         let fields = (content >= Content::Fields).then(|| self.stored.read(blocks, ordinal));
         let vectors = (content >= Content::Vectors).then(|| self.vector_members(blocks, ordinal));
-        let ((key, version, schema_version), (mut stored, payload)) = (key?, fields.transpose()?.unwrap_or_default());
+        let ((key, version, schema_version), (mut stored, payload)) =
+            (key?, fields.transpose()?.unwrap_or_default());
         if let Some(members) = vectors.transpose()? {
             // The key is always there, so the object is not empty.
             stored.insert_str(stored.rfind('}').unwrap_or(stored.len()), &members);
@@ -240,7 +243,8 @@ impl Segment {
 
     /// The stored vectors as members of a JSON object, each behind a comma.
     fn vector_members(&self, blocks: &mut Blocks<'_>, ordinal: u32) -> Attempt<String> {
-        let stored = self.vector_fields.iter().filter_map(|field| Some((field, field.stored_as.as_ref()?)));
+        let stored =
+            self.vector_fields.iter().filter_map(|field| Some((field, field.stored_as.as_ref()?)));
         let members = attempt_all(stored.map(|(field, name)| {
             let values = field.original(blocks, ordinal)?.map(|vector| vector.values());
             let member = values.map(|values| format!(",{}:{}", json(name), json(&values)));

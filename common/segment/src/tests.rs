@@ -94,7 +94,9 @@ impl Objects {
             let cells = 0..vectors.centres(blocks)?.radii.len();
             attempt_all(cells.map(|cell| vectors.cell(blocks, cell)))?;
             attempt_all(["t0", "t1", "t2"].map(|key| tag.documents(blocks, key.as_bytes())))?;
-            attempt_all((0..self.summary.documents).map(|at| segment.row(blocks, at, Content::Vectors)))?;
+            attempt_all(
+                (0..self.summary.documents).map(|at| segment.row(blocks, at, Content::Vectors)),
+            )?;
             attempt_all((0..self.summary.documents).map(|ordinal| {
                 attempt_all(segment.forward(blocks, ordinal)?.into_iter().map(|term| {
                     let term = str::from_utf8(&term.term).unwrap();

@@ -5,7 +5,7 @@ use std::io;
 
 use bytes::Bytes;
 use prost::Message;
-use ysearch_model::{Field, Vector, Digest, FieldId, KeyPage, Schema, SegmentId};
+use ysearch_model::{Digest, Field, FieldId, KeyPage, Schema, SegmentId, Vector};
 use ysearch_proto::storage::{FieldSummary, SegmentManifest, SegmentSummary};
 
 use crate::{
@@ -19,8 +19,8 @@ use crate::{
         keys::{KeyRow, KeysWriter},
         stats_diff::{self, Removed},
         stored::{StoredRow, StoredWriter},
-        vectors::VectorFieldWriter,
         terms::{Occurrences, TextFieldWriter},
+        vectors::VectorFieldWriter,
     },
 };
 

@@ -147,7 +147,9 @@ impl SearchBody<'_> {
             prefix_last: self.prefix_last.unwrap_or_default(),
             search_fields: self.search_fields.unwrap_or_default(),
             filter: self.filter.map(query).transpose()?,
-            vector: self.vector.map(|VectorBody { field, values, probes, depth }| v1::VectorQuery { field, values, probes, depth }),
+            vector: self.vector.map(|VectorBody { field, values, probes, depth }| {
+                v1::VectorQuery { field, values, probes, depth }
+            }),
             limit: self.limit,
             fields: self.fields.map(|names| FieldNames { names }),
             count: self.count.unwrap_or_default(),

@@ -11,13 +11,17 @@ const DAMPING: f32 = 60.0;
 
 /// How many of each ranking are fused. Nothing unless the request is hybrid.
 pub fn depth(request: &SearchRequest) -> Option<u64> {
-    let vector = request.vector.as_ref().filter(|_| request.query.is_some() || request.text.is_some())?;
+    let vector =
+        request.vector.as_ref().filter(|_| request.query.is_some() || request.text.is_some())?;
     Some(vector.depth.map_or(request.limit.unwrap_or(0).max(DEFAULT_DEPTH), u64::from))
 }
 
 /// By words, and by vector. Both keep the filter.
 pub fn halves(request: &SearchRequest) -> [SearchRequest; 2] {
-    [SearchRequest { vector: None, ..request.clone() }, SearchRequest { query: None, text: None, ..request.clone() }]
+    [
+        SearchRequest { vector: None, ..request.clone() },
+        SearchRequest { query: None, text: None, ..request.clone() },
+    ]
 }
 
 pub fn fuse(rankings: [Vec<Hit>; 2], depth: usize) -> Vec<Hit> {

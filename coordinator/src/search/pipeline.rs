@@ -45,7 +45,8 @@ impl Pipeline {
         };
         coordinator.0.settings.limits.check_hits(depth as usize)?;
         let [by_words, by_vector] = fusion::halves(request).map(Arc::new);
-        let nearest = Box::pin(Self::plan_one(coordinator, pinned.clone(), &by_vector, None)).await?;
+        let nearest =
+            Box::pin(Self::plan_one(coordinator, pinned.clone(), &by_vector, None)).await?;
         let pipeline = Box::pin(Self::plan_one(coordinator, pinned, &by_words, cursor)).await?;
         Ok(Self { fused: Some((Box::new(nearest), depth as usize)), ..pipeline })
     }
@@ -63,8 +64,16 @@ impl Pipeline {
         let may_match = (job.pinned.generation.state.segments.iter())
             .map(|segment| segment.live_documents() > 0 && job.plan.may_match(&segment.summary))
             .collect();
-        let mut pipeline =
-            Self { job, team, selection, may_match, statistics: None, after, is_exhausted: false, fused: None };
+        let mut pipeline = Self {
+            job,
+            team,
+            selection,
+            may_match,
+            statistics: None,
+            after,
+            is_exhausted: false,
+            fused: None,
+        };
 
         let own_epoch = pipeline.pinned().generation.state.statistics_epoch.0;
         let other_epoch =
@@ -94,7 +103,8 @@ impl Pipeline {
             return self.rank_one(limit, count, fetches).await;
         };
         let after = self.after.take();
-        let both = try_join(self.rank_one(depth, false, false), nearest.rank_one(depth, false, false));
+        let both =
+            try_join(self.rank_one(depth, false, false), nearest.rank_one(depth, false, false));
         let rankings = <[_; 2]>::from(Box::pin(both).await?).map(|ranked| ranked.partial.hits);
         let mut hits = fusion::fuse(rankings, depth);
         let total = count.then_some(hits.len() as u64);
@@ -114,13 +124,8 @@ impl Pipeline {
 
     async fn partial(&self, limit: usize, count: bool, fetches: bool) -> WorkerResult<Vec<Ranked>> {
         let content = fetches.then_some(self.selection.content());
-        let page = Page {
-            statistics: self.statistics.as_ref(),
-            limit,
-            after: self.after,
-            count,
-            content,
-        };
+        let page =
+            Page { statistics: self.statistics.as_ref(), limit, after: self.after, count, content };
         let mut segments = self.team.every_segment();
         if page.statistics.is_some() || !self.may_match.contains(&true) {
             segments.retain(|&at| self.may_match[at as usize]);

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use ysearch_catalog::Generation;
 use ysearch_model::{DocumentId, Field, Schema, project};
 use ysearch_proto::v1::{FieldNames, Hit};
-use ysearch_service::{ServiceError, ServiceResult, worker::{Content, Row}};
+use ysearch_service::{
+    ServiceError, ServiceResult,
+    worker::{Content, Row},
+};
 
 const PAYLOAD: &str = "_payload";
 
@@ -20,7 +23,9 @@ impl Selection {
     pub const EVERYTHING: Self = Self { names: None, payload: true, content: Content::Vectors };
 
     pub fn new(asked: Option<&FieldNames>, schema: &Schema) -> ServiceResult<Self> {
-        let Some(asked) = asked else { return Ok(Self { names: None, payload: false, content: Content::Fields }) };
+        let Some(asked) = asked else {
+            return Ok(Self { names: None, payload: false, content: Content::Fields });
+        };
         let mut names: BTreeSet<_> = asked.names.iter().cloned().collect();
         let payload = names.remove(PAYLOAD);
         for name in &names {
@@ -70,7 +75,10 @@ impl Selection {
             fields_json,
             payload: payload.filter(|_| self.payload).map(Into::into),
             unavailable: unavailable
-                .filter(|field| self.shows(&field.name) && (field.dimensions == 0 || self.content == Content::Vectors))
+                .filter(|field| {
+                    self.shows(&field.name)
+                        && (field.dimensions == 0 || self.content == Content::Vectors)
+                })
                 .map(|field| field.name.clone())
                 .collect(),
         })

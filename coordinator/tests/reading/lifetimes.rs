@@ -27,8 +27,13 @@ fn number(pinned: &Pinned) -> u64 {
 async fn rank(reader: &Reader, pinned: &Pinned) -> WorkerResult<()> {
     let job = Job::new(pinned.clone(), Arc::new(query("w0")), &Limits::default())?;
     let ranked = (0..pinned.generation.state.segments.len() as u32).collect();
-    let page =
-        Page { statistics: None, limit: 1, after: None, count: false, content: Some(Content::Fields) };
+    let page = Page {
+        statistics: None,
+        limit: 1,
+        after: None,
+        count: false,
+        content: Some(Content::Fields),
+    };
     reader.workers[0].rank(&job, &Shard { ranked, skipped: Vec::new() }, page).await.map(drop)
 }
 

@@ -70,7 +70,12 @@ impl Worker for SpiedWorker {
         self.note("rank")?.rank(job, shard, page).await
     }
 
-    async fn fetch(&self, pinned: &Pinned, hits: &[Hit], content: Content) -> WorkerResult<Vec<Row>> {
+    async fn fetch(
+        &self,
+        pinned: &Pinned,
+        hits: &[Hit],
+        content: Content,
+    ) -> WorkerResult<Vec<Row>> {
         self.note("fetch")?.fetch(pinned, hits, content).await
     }
 

@@ -3,7 +3,7 @@
 
 mod split;
 
-use std::{borrow::Cow, ops::Range, str::FromStr};
+use std::{borrow::Cow, str::FromStr};
 
 use frostem::{Algorithm, Stemmer};
 use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
@@ -56,15 +56,18 @@ impl Analyzer {
     /// The words, before they are refined. Every analyzer splits alike.
     #[inline]
     pub fn split(text: &str, mut emit: impl FnMut(Token<'_>)) {
-        let mut position = 0;
-        let emit_next = |all: &str, token: Range<usize>| {
-            emit(Token { onward: &all.as_bytes()[token.start..], text: &all[token], position });
-            position += 1;
-        };
-        if text.is_ascii() {
-            split::split_ascii(text, emit_next)
-        } else {
-            split::split_unicode(text, emit_next)
+        let (mut normalized, mut words) =
+            (String::new(), Vec::with_capacity(text.len().min(4096) / 2 + 1));
+        let split = if text.is_ascii() { split::split_ascii } else { split::split_unicode };
+        split(text, &mut normalized, &mut words);
+        // A loop of its own, in which the caller's lookups can wait for memory together.
+        for ([start, end], position) in words.into_iter().zip(0..) {
+            let onward = &normalized[start as usize..];
+            emit(Token {
+                onward: onward.as_bytes(),
+                text: &onward[..(end - start) as usize],
+                position,
+            });
         }
     }
 

@@ -1,6 +1,4 @@
-//! Normalizes text and finds its words. Each is given as a range of the normalized text.
-
-use std::ops::Range;
+//! Normalizes text, and lists where its words start and end in what results.
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 use icu_casemap::CaseMapper;
@@ -10,21 +8,21 @@ use icu_properties::{
     props::{GeneralCategory, GeneralCategoryGroup, LineBreak},
 };
 
-pub fn split_unicode(text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
+pub fn split_unicode(text: &str, folded: &mut String, words: &mut Vec<[u32; 2]>) {
     let normalized = ComposingNormalizer::new_nfkc().normalize(text);
-    let folded = CaseMapper::new().fold_string(&normalized);
+    *folded = CaseMapper::new().fold_string(&normalized).into_owned();
     let mut run_start = 0;
     for (start, character) in folded.char_indices().chain([(folded.len(), ' ')]) {
-        let in_token = is_token_character(character);
+        let (start, in_token) = (start as u32, is_token_character(character));
         if in_token && !is_written_without_spaces(character) {
             continue;
         }
         if run_start < start {
-            emit(&folded, run_start..start);
+            words.push([run_start, start]);
         }
-        run_start = start + character.len_utf8();
+        run_start = start + character.len_utf8() as u32;
         if in_token {
-            emit(&folded, start..run_start);
+            words.push([start, run_start]);
         }
     }
 }
@@ -48,34 +46,29 @@ fn is_written_without_spaces(character: char) -> bool {
 }
 
 /// [`split_unicode`] for ASCII, 64 bytes at a time.
-#[inline]
-pub fn split_ascii(text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
-    let mut padded = String::with_capacity(text.len() + 80);
+pub fn split_ascii(text: &str, padded: &mut String, words: &mut Vec<[u32; 2]>) {
+    padded.reserve(text.len() + 80);
     padded.push_str(text);
     padded.make_ascii_lowercase();
-    // The last token ends within a whole chunk, and has sixteen bytes behind it.
+    // The last word ends within a whole chunk, and has sixteen bytes behind it.
     padded.push_str(&SPACES[text.len() % 64..]);
     padded.push_str(&SPACES[..16]);
     let level = Level::new();
-    let (mut start, mut in_token) = (0, 0);
-    for (number, chunk) in padded.as_bytes().as_chunks().0.iter().enumerate() {
+    let (mut edges, mut count, mut in_word) = ([0; 1 + 64], 0, 0);
+    for (chunk, first) in padded.as_bytes().as_chunks().0.iter().zip((0..).step_by(64)) {
         let inside = dispatch!(level, simd => alphanumeric_bits(simd, chunk));
-        let before = inside << 1 | in_token;
-        let (mut starts, mut ends) = (inside & !before, !inside & before);
-        let mut open = in_token != 0;
-        while ends != 0 {
-            if !open {
-                start = number * 64 + starts.trailing_zeros() as usize;
-                starts &= starts - 1;
+        let mut bits = inside ^ (inside << 1 | in_word);
+        let found = bits.count_ones() as usize;
+        // Eight at a time, whether there are as many or not: the count would be mispredicted.
+        for eight in edges[count..].as_chunks_mut::<8>().0.iter_mut().take(found.div_ceil(8).max(3))
+        {
+            for edge in eight {
+                (*edge, bits) = (first + bits.trailing_zeros(), bits & bits.wrapping_sub(1));
             }
-            emit(&padded, start..number * 64 + ends.trailing_zeros() as usize);
-            ends &= ends - 1;
-            open = false;
         }
-        if starts != 0 {
-            start = number * 64 + starts.trailing_zeros() as usize;
-        }
-        in_token = inside >> 63;
+        let (whole, open) = edges[..count + found].as_chunks();
+        words.extend_from_slice(whole);
+        (count, edges[0], in_word) = (open.len(), open.first().copied().unwrap_or(0), inside >> 63);
     }
 }
 
@@ -117,9 +110,11 @@ mod tests {
 
         #[test]
         fn the_ascii_path_agrees_with_the_general_one(text in "([a-zA-Z0-9]{1,150}|[\\x00-\\x7f]{0,9}){0,9}") {
-            let (mut fast, mut general) = (Vec::new(), Vec::new());
-            split_ascii(&text, |all, token| fast.push(all[token].to_owned()));
-            split_unicode(&text, |all, token| general.push(all[token].to_owned()));
+            let [fast, general] = [split_ascii, split_unicode].map(|split| {
+                let (mut normalized, mut words) = <_>::default();
+                split(&text, &mut normalized, &mut words);
+                (normalized[..text.len()].to_owned(), words)
+            });
             prop_assert_eq!(fast, general);
         }
     }

@@ -51,7 +51,8 @@ impl Schema {
         } else if leaves_out {
             let is_stored = |name: &str| {
                 let field = self.index_of(name).map(|at| &self.fields[at]);
-                name == self.key || field.is_some_and(|field| field.stored && field.kind != FieldKind::Vector)
+                name == self.key
+                    || field.is_some_and(|field| field.stored && field.kind != FieldKind::Vector)
             };
             document.stored =
                 project(json, &is_stored).map_err(|error| syntax_error(json, error))?.into();
@@ -109,7 +110,9 @@ impl<'s, 'a> Reader<'s, 'a> {
 
     #[inline]
     pub(super) fn is_special(&self, name: &str) -> bool {
-        name == self.schema.key || name.starts_with('_') && RESERVED_NAMES.contains(&name) || self.schema.vector_index(name).is_some()
+        name == self.schema.key
+            || name.starts_with('_') && RESERVED_NAMES.contains(&name)
+            || self.schema.vector_index(name).is_some()
     }
 
     /// Takes the key, a vector or a reserved member from its JSON text, in which no digit is lost.
@@ -176,9 +179,10 @@ impl<'s, 'a> Reader<'s, 'a> {
             return Err(FieldError::new(name, "a vector field takes one vector"));
         }
         let found = &json[..json.floor_char_boundary(80)];
-        let values: Vec<f32> =
-            serde_json::from_str(json).map_err(|_| FieldError::mismatch(name, kind.expected(), found))?;
-        let vector = Vector::new(&values, *dimensions).map_err(|cause| FieldError::new(name, cause))?;
+        let values: Vec<f32> = serde_json::from_str(json)
+            .map_err(|_| FieldError::mismatch(name, kind.expected(), found))?;
+        let vector =
+            Vector::new(&values, *dimensions).map_err(|cause| FieldError::new(name, cause))?;
         self.document.vectors.push((index, vector));
         Ok(())
     }

@@ -80,7 +80,8 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 impl FieldKind {
-    const ALL: [Self; 6] = [Self::Text, Self::Keyword, Self::Number, Self::Bool, Self::Timestamp, Self::Vector];
+    const ALL: [Self; 6] =
+        [Self::Text, Self::Keyword, Self::Number, Self::Bool, Self::Timestamp, Self::Vector];
 
     pub fn name(self) -> &'static str {
         match self {

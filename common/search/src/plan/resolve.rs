@@ -3,10 +3,15 @@
 use std::ops::Bound;
 
 use foldhash::HashMap;
-use ysearch_model::{Analyzer, DocumentId, Field, FieldError, FieldKind, Limits, Query, Schema, Vector};
+use ysearch_model::{
+    Analyzer, DocumentId, Field, FieldError, FieldKind, Limits, Query, Schema, Vector,
+};
 use ysearch_segment::Probe;
 
-use super::{Condition, Direction, VectorQuestion, Group, Needs, Operator, PlanError, Question, Resolved, Step, words::Form};
+use super::{
+    Condition, Direction, Group, Needs, Operator, PlanError, Question, Resolved, Step,
+    VectorQuestion, words::Form,
+};
 
 /// Leaves room for the idf and the sum, so that no score is infinite.
 const MAX_BOOST: f32 = 1e24;

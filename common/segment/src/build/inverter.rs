@@ -42,8 +42,8 @@ impl Tables {
 #[derive(Clone, Copy)]
 struct Run {
     document: u32,
-    start: usize,
-    end: usize,
+    start: u32,
+    end: u32,
     tokens: u32,
 }
 
@@ -71,11 +71,18 @@ impl Inverter {
         if earlier.is_some() {
             self.stream.push(NEXT_VALUE);
         }
-        let start = self.stream.len();
+        let start = self.stream.len() as u32;
         push_tokens(&mut self.tables, &mut self.stream);
         let run = earlier.unwrap_or(Run { document, start, end: start, tokens: 0 });
-        let end = self.stream.len();
-        self.runs.push(Run { end, tokens: run.tokens + (end - start) as u32, ..run });
+        let end = self.stream.len() as u32;
+        self.runs.push(Run { end, tokens: run.tokens + (end - start), ..run });
+    }
+
+    /// Growing step by step would touch fresh memory twice over.
+    pub fn expect_growth(&mut self, factor: f64) {
+        let more = |now: usize| (now as f64 * factor * 1.1) as usize - now;
+        self.stream.reserve_exact(more(self.stream.len()));
+        self.runs.reserve_exact(more(self.runs.len()));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -127,7 +134,7 @@ impl Inverter {
         let mut places = vec![[0; 2]; tokens as usize];
         for run in &self.runs {
             let mut position = 0;
-            for &number in &self.stream[run.start..run.end] {
+            for &number in &self.stream[run.start as usize..run.end as usize] {
                 let Some(next) = next.get_mut(number as usize) else {
                     position += POSITIONS_BETWEEN_VALUES;
                     continue;

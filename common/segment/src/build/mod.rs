@@ -4,7 +4,7 @@ mod forward_rows;
 mod inverter;
 mod term_table;
 
-use std::{borrow::Cow, io};
+use std::{borrow::Cow, hint::black_box, io};
 
 use bytes::Bytes;
 use ysearch_model::{
@@ -22,6 +22,10 @@ use crate::{
     },
     writer::{SegmentWriter, Written},
 };
+
+const ROWS_LOADED_AHEAD: usize = 32;
+/// After this many documents, the inverters make room for all at once.
+const DOCUMENTS_TO_JUDGE_BY: u32 = 1024;
 
 #[derive(Clone, Debug)]
 pub struct BuiltSegment {
@@ -80,10 +84,10 @@ pub fn build(
     let (winners, superseded) = choose_winners(id, records);
     let mut in_spool_order: Vec<usize> = winners.iter().map(|&(_, record)| record).collect();
     in_spool_order.sort_unstable();
-    let (documents, mut fields) = invert(schema, records, &in_spool_order)?;
-    let documents = order_by_length(documents, &mut fields);
+    let (kept, mut fields) = invert(schema, records, &in_spool_order)?;
+    let documents = order_by_length(&kept, &mut fields);
 
-    let rows = documents.iter().map(|document| document.stored.as_bytes());
+    let rows = kept.iter().map(|document| document.stored.as_bytes());
     let step = stored::sample_step(rows.clone().map(<[u8]>::len).sum());
     let dictionary =
         step.map(|step| stored::train_dictionary(rows.step_by(step))).unwrap_or_default();
@@ -93,6 +97,9 @@ pub fn build(
     let by_ordinal = documents.iter().map(|document| document.record).chain(tombstones);
     let mut ordinals = vec![0; records.len()];
     for (ordinal, at) in by_ordinal.enumerate() {
+        if ordinal.is_multiple_of(ROWS_LOADED_AHEAD) {
+            load_ahead(documents.iter().skip(ordinal).take(ROWS_LOADED_AHEAD).copied(), records);
+        }
         ordinals[at] = ordinal as u32;
         let Record { key, version, .. } = &records[at];
         writer.record(KeyRow { key, version, schema_version: schema.version });
@@ -115,6 +122,17 @@ pub fn build(
     key_run.iter().for_each(|page| writer.key_page(page));
     let Written { summary, commit, files } = writer.finish()?;
     Ok(BuiltSegment { summary, commit, files, key_run, superseded })
+}
+
+/// Ordinals jump about in the spool, and copying row by row would wait for memory at each. Loads
+/// that depend on nothing wait together.
+fn load_ahead<'a>(documents: impl Iterator<Item = &'a Kept<'a>>, records: &[Record<'_>]) {
+    let firsts = documents.map(|document| {
+        let (row, key) = (document.stored.as_bytes(), records[document.record].key.as_bytes());
+        let byte = |bytes: &[u8], at: usize| bytes.get(at).or(bytes.last()).copied().unwrap_or(0);
+        [0, 64, 128, 192, 256, 320].iter().fold(byte(key, 0), |all, &at| all ^ byte(row, at))
+    });
+    black_box(firsts.fold(0, |all, byte| all ^ byte));
 }
 
 /// The winning record of each ID, in order of ID, and the losers.
@@ -145,12 +163,22 @@ fn invert<'a>(
 ) -> Result<(Vec<Kept<'a>>, Vec<Inverters>), SegmentError> {
     let mut fields: Vec<Inverters> = schema.fields.iter().map(|_| <_>::default()).collect();
     let (mut kept, mut sort_key) = (Vec::with_capacity(winners.len()), Vec::new());
+    let source_bytes: usize = winners.iter().flat_map(|&at| records[at].source).map(str::len).sum();
+    let mut bytes_read = 0;
     for &record in winners {
         let Record { key, source: Some(source), .. } = records[record] else { continue };
         let document = schema
             .read(source)
             .map_err(|cause| SegmentError::Document { key: key.into(), cause: cause.into() })?;
         let number = kept.len() as u32;
+        if number == DOCUMENTS_TO_JUDGE_BY {
+            let inverters =
+                fields.iter_mut().flat_map(|field| [&mut field.text, &mut field.values]);
+            inverters.for_each(|inverter| {
+                inverter.expect_growth(source_bytes as f64 / bytes_read as f64)
+            });
+        }
+        bytes_read += source.len();
         for (index, value) in &document.values {
             let (field, inverters) = (&schema.fields[*index], &mut fields[*index]);
             if let (true, Value::Text(text)) = (field.indexed, value) {
@@ -162,32 +190,40 @@ fn invert<'a>(
                 inverters.values.add_sort_key(number, &sort_key);
             }
         }
-        kept.push(Kept { record, stored: document.stored, payload: document.payload, vectors: document.vectors });
+        kept.push(Kept {
+            record,
+            stored: document.stored,
+            payload: document.payload,
+            vectors: document.vectors,
+        });
     }
     Ok((kept, fields))
 }
 
 /// Gives out ordinals by the length of the largest text field. A window then holds documents of
 /// nearly one length, which makes its score bounds tight.
-fn order_by_length<'a>(documents: Vec<Kept<'a>>, fields: &mut [Inverters]) -> Vec<Kept<'a>> {
+fn order_by_length<'k, 'a>(
+    documents: &'k [Kept<'a>],
+    fields: &mut [Inverters],
+) -> Vec<&'k Kept<'a>> {
     let tokens = |text: &&Inverter| text.token_counts().map(|(_, n)| u64::from(n)).sum::<u64>();
-    let Some(largest) = fields.iter().map(|field| &field.text).max_by_key(tokens) else {
-        return documents;
-    };
-    let lengths = largest.lengths(documents.len());
-    let mut numbered: Vec<_> = documents.into_iter().enumerate().collect();
-    numbered.sort_by_cached_key(|(number, _)| lengths[*number]);
-    let mut ordinals = vec![0; numbered.len()];
-    (0..).zip(&numbered).for_each(|(ordinal, (number, _))| ordinals[*number] = ordinal);
+    let largest = fields.iter().map(|field| &field.text).max_by_key(tokens);
+    let lengths =
+        largest.map_or_else(|| vec![0; documents.len()], |text| text.lengths(documents.len()));
+    let mut numbers: Vec<u32> = (0..documents.len() as u32).collect();
+    numbers.sort_by_key(|&number| lengths[number as usize]);
+    let mut ordinals = vec![0; numbers.len()];
+    (0..).zip(&numbers).for_each(|(ordinal, &number)| ordinals[number as usize] = ordinal);
     for Inverters { text, values } in fields {
         text.renumber(&ordinals);
         values.renumber(&ordinals);
     }
-    numbered.into_iter().map(|(_, document)| document).collect()
+    numbers.into_iter().map(|number| &documents[number as usize]).collect()
 }
 
-fn write_vectors(writer: &mut SegmentWriter<'_>, schema: &Schema, documents: &[Kept<'_>]) {
-    for (index, field) in schema.fields.iter().enumerate().filter(|(_, field)| field.dimensions > 0) {
+fn write_vectors(writer: &mut SegmentWriter<'_>, schema: &Schema, documents: &[&Kept<'_>]) {
+    for (index, field) in schema.fields.iter().enumerate().filter(|(_, field)| field.dimensions > 0)
+    {
         let vectors = documents.iter().map(|document| {
             document.vectors.iter().find(|(at, _)| *at == index).map(|(_, vector)| vector)
         });

@@ -81,7 +81,8 @@ pub async fn copy_vectors(
     writer: &mut SegmentWriter<'_>,
 ) -> Result<(), StoreError> {
     let fields = source.segments().map(|segment| segment.vector_field(field.id));
-    let mut inputs: Vec<_> = fields.map(|own| own.map(|own| (own, source.cursor::<Vec<_>>(&own.originals)))).collect();
+    let mut inputs: Vec<_> =
+        fields.map(|own| own.map(|own| (own, source.cursor::<Vec<_>>(&own.originals)))).collect();
     if inputs.iter().all(Option::is_none) {
         return Ok(());
     }

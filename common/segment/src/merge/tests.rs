@@ -8,7 +8,7 @@ use ysearch_model::{CommitStamp, FieldId, KeyEntry, Record, Version};
 use ysearch_store::{Attempt, Blocks, Bucket, attempt_all, names};
 
 use super::*;
-use crate::{Content, Column, ForwardTerm, Row, TermStatistics, WINDOW, build, fetch};
+use crate::{Column, Content, ForwardTerm, Row, TermStatistics, WINDOW, build, fetch};
 
 const TEXTS: [&str; 2] = ["title", "body"];
 

@@ -5,7 +5,9 @@ use tonic::{Response, Status, transport::Channel};
 use ysearch_proto::worker::{self as proto, worker_client::WorkerClient as Stub};
 use ysearch_search::{Hit, Partial, Statistics};
 
-use super::{Content, Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerError, WorkerResult, wire};
+use super::{
+    Content, Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerError, WorkerResult, wire,
+};
 use crate::{ServiceResult, connect};
 
 pub struct WorkerClient {

@@ -33,7 +33,13 @@ impl Job {
             },
             prefix_last: request.prefix_last,
             search_fields: request.search_fields.clone(),
-            vector: request.vector.clone().map(|v1::VectorQuery { field, values, probes, .. }| VectorQuestion { field, values, probes }),
+            vector: request.vector.clone().map(
+                |v1::VectorQuery { field, values, probes, .. }| VectorQuestion {
+                    field,
+                    values,
+                    probes,
+                },
+            ),
             filter: parse(request.filter.as_ref(), Syntax::Filter, limits)?,
         };
         match Plan::new(&pinned.generation.schema, &question, limits) {

@@ -34,11 +34,13 @@ pub fn cluster(codes: &Codes, dimensions: u32) -> Vec<Cluster> {
             }
         }
     }
-    let empty = |centre: &Vec<f32>| Cluster { members: Vec::new(), centre: centre.clone(), radius: 0.0 };
+    let empty =
+        |centre: &Vec<f32>| Cluster { members: Vec::new(), centre: centre.clone(), radius: 0.0 };
     let mut clusters: Vec<_> = centres.iter().map(empty).collect();
     assign(codes, 0..codes.len(), &centres, dimensions, |number, vector, error, nearest| {
         let Cluster { members, centre, radius } = &mut clusters[nearest];
-        let squares = vector.iter().zip(&*centre).map(|(value, mean)| (value - mean) * (value - mean));
+        let squares =
+            vector.iter().zip(&*centre).map(|(value, mean)| (value - mean) * (value - mean));
         *radius = radius.max(squares.sum::<f32>().sqrt() * 1.001 + error);
         members.push(number as u32);
     });
@@ -58,9 +60,13 @@ fn assign(
     centres.iter().for_each(|centre| coded.push(centre));
     for number in numbers {
         let ((vector, error), mut best) = (codes.restore(number), (f32::MIN, 0));
-        coded.estimate(&Probe::new(&vector), 0..centres.len(), |centre, Estimate { product, .. }| {
-            best = if product > best.0 { (product, centre) } else { best };
-        });
+        coded.estimate(
+            &Probe::new(&vector),
+            0..centres.len(),
+            |centre, Estimate { product, .. }| {
+                best = if product > best.0 { (product, centre) } else { best };
+            },
+        );
         take(number, &vector, error, best.1);
     }
 }

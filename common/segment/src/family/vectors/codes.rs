@@ -91,7 +91,12 @@ impl Codes {
 
     /// Estimates the product with each of some codes.
     #[inline]
-    pub fn estimate(&self, probe: &Probe, numbers: impl Iterator<Item = usize>, take: impl FnMut(usize, Estimate)) {
+    pub fn estimate(
+        &self,
+        probe: &Probe,
+        numbers: impl Iterator<Item = usize>,
+        take: impl FnMut(usize, Estimate),
+    ) {
         dispatch!(Level::new(), simd => self.estimate_with(simd, probe, numbers, take));
     }
 
@@ -106,7 +111,9 @@ impl Codes {
         let width = self.width();
         for number in numbers {
             let mut sums = [i32x16::splat(simd, 0); 2];
-            for (steps, [first, second]) in self.lanes[number * width..][..width].iter().zip(&probe.lanes) {
+            for (steps, [first, second]) in
+                self.lanes[number * width..][..width].iter().zip(&probe.lanes)
+            {
                 let (low, high) = i8x64::from_slice(simd, steps).widen();
                 sums[0] += low.pairwise_dot_product(i16x32::from_slice(simd, first));
                 sums[1] += high.pairwise_dot_product(i16x32::from_slice(simd, second));
@@ -122,12 +129,18 @@ impl Codes {
         out.extend(self.steps(number).iter().map(|step| step.cast_unsigned()));
     }
 
-    pub(super) fn read(reader: &mut Reader<'_>, count: usize, dimensions: u32) -> Result<Self, Malformed> {
+    pub(super) fn read(
+        reader: &mut Reader<'_>,
+        count: usize,
+        dimensions: u32,
+    ) -> Result<Self, Malformed> {
         let mut codes = Self::new(dimensions);
         let mut reader = Reader(reader.take(count.saturating_mul(8 + codes.dimensions))?);
         codes.lanes.reserve_exact(count * codes.width());
         for _ in 0..count {
-            codes.scales_and_errors.push([reader.array()?, reader.array()?].map(f32::from_le_bytes));
+            codes
+                .scales_and_errors
+                .push([reader.array()?, reader.array()?].map(f32::from_le_bytes));
             let bytes = reader.take(codes.dimensions)?;
             codes.grow().iter_mut().zip(bytes).for_each(|(step, byte)| *step = byte.cast_signed());
         }

@@ -40,7 +40,12 @@ impl VectorFieldWriter {
     pub fn new(field: &Field) -> Self {
         let stored_as = field.stored.then(|| field.name.clone());
         Self {
-            index: VectorFieldIndex { field: field.id.0, dimensions: field.dimensions, stored_as, ..<_>::default() },
+            index: VectorFieldIndex {
+                field: field.id.0,
+                dimensions: field.dimensions,
+                stored_as,
+                ..<_>::default()
+            },
             originals: ListWriter::new(Family::Vectors),
             cells: ListWriter::new(Family::Vectors),
             documents: 0,
@@ -88,7 +93,8 @@ impl VectorFieldWriter {
         let dimensions = self.index.dimensions;
         let codes = std::mem::replace(&mut self.codes, Codes::new(dimensions));
         for cluster in clustering::cluster(&codes, dimensions) {
-            let ordinals: Vec<_> = cluster.members.iter().map(|&at| self.ordinals[at as usize]).collect();
+            let ordinals: Vec<_> =
+                cluster.members.iter().map(|&at| self.ordinals[at as usize]).collect();
             let mut gaps = Vec::new();
             push_gaps(&ordinals, &mut gaps);
             pack(&gaps, &mut self.cells.block);
@@ -129,7 +135,11 @@ pub struct Cell {
 }
 
 impl VectorField {
-    pub(crate) fn open(index: VectorFieldIndex, files: &Files, documents: u32) -> Result<Self, Malformed> {
+    pub(crate) fn open(
+        index: VectorFieldIndex,
+        files: &Files,
+        documents: u32,
+    ) -> Result<Self, Malformed> {
         Ok(Self {
             id: FieldId(index.field),
             dimensions: index.dimensions,
@@ -167,7 +177,10 @@ impl VectorField {
         })
     }
 
-    pub(crate) fn next_original(&self, reader: &mut Reader<'_>) -> Result<Option<Vector>, Malformed> {
+    pub(crate) fn next_original(
+        &self,
+        reader: &mut Reader<'_>,
+    ) -> Result<Option<Vector>, Malformed> {
         let bytes = Some(reader.sized()?).filter(|bytes| !bytes.is_empty());
         bytes.map(|bytes| Vector::decode(bytes, self.dimensions)).transpose()
     }
