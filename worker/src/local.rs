@@ -35,9 +35,9 @@ impl LocalWorker {
         clock: Arc<dyn Clock>,
         settings: &Settings,
     ) -> Arc<Self> {
-        let engines = Engines::new(cache.clone(), follower, clock, settings.follower.clone());
+        let engines = Engines::new(cache.clone(), follower, clock.clone(), settings.follower.clone());
         let (engines, limits) = (Arc::new(engines), settings.limits);
-        let worker = Arc::new(Self { cache, engines, lanes: Lanes::new(), limits });
+        let worker = Arc::new(Self { cache, engines, lanes: Lanes::new(clock), limits });
         let upkept = Arc::downgrade(&worker);
         tokio::spawn(async move {
             while upkept.upgrade().map(|worker| worker.sweep()).is_some() {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use futures::future::{Either, Ready, ready};
+use futures::future::{BoxFuture, Either};
 use parking_lot::Mutex;
 use tokio::time::Timeout;
 use tower::{Layer, Service};
@@ -17,7 +17,10 @@ use ysearch_model::NamespaceName;
 
 use crate::{ServiceError, ServiceResult, settings::SearchSettings};
 
-/// Sheds load: it refuses at once a call that would exceed the server's limit or its namespace's.
+/// A client that ignores `Retry-After` would otherwise keep a processor busy with refusals.
+const REFUSAL_DELAY: Duration = Duration::from_millis(250);
+
+/// Sheds load: it refuses a call that would exceed the server's limit or its namespace's.
 /// The inner service gets a [`Permit`] to hold for as long as the work lasts.
 #[derive(Clone)]
 pub struct AdmissionLayer(Arc<Ledger>);
@@ -87,7 +90,7 @@ where
 {
     type Response = S::Response;
     type Error = ServiceError;
-    type Future = Either<S::Future, Ready<ServiceResult<S::Response>>>;
+    type Future = Either<S::Future, BoxFuture<'static, ServiceResult<S::Response>>>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<ServiceResult<()>> {
         self.1.poll_ready(context)
@@ -96,7 +99,10 @@ where
     fn call(&mut self, (namespace, request): (NamespaceName, R)) -> Self::Future {
         match self.0.admit(namespace) {
             Ok(permit) => Either::Left(self.1.call((permit, request))),
-            Err(refusal) => Either::Right(ready(Err(refusal))),
+            Err(refusal) => Either::Right(Box::pin(async {
+                tokio::time::sleep(REFUSAL_DELAY).await;
+                Err(refusal)
+            })),
         }
     }
 }

@@ -105,3 +105,13 @@ async fn a_stream_works_only_while_it_is_read_and_frees_its_place_when_dropped()
     assert_eq!(reader.workers[0].take_calls(), [""; 0]);
     reader.search(&query("*")).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_stream_ends_before_its_generation_can_be_collected() {
+    let world = World::with_segments(1, 300).await;
+    let mut stream = world.reader(1, &[]).stream(&query("*")).await;
+    world.pass(24 * 3600);
+    stream.try_next().await.unwrap();
+    world.pass(1);
+    assert!(stream.try_next().await.unwrap_err().message().contains("gc.max_stream_lifetime"));
+}
