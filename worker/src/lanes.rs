@@ -80,7 +80,10 @@ impl Lanes {
     }
 
     pub fn sweep(&self) {
-        self.traffic.lock().lanes.retain(|_, lanes| lanes.iter().any(|lane| lane.strong_count() > 0));
+        self.traffic
+            .lock()
+            .lanes
+            .retain(|_, lanes| lanes.iter().any(|lane| lane.strong_count() > 0));
     }
 }
 

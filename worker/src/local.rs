@@ -35,7 +35,8 @@ impl LocalWorker {
         clock: Arc<dyn Clock>,
         settings: &Settings,
     ) -> Arc<Self> {
-        let engines = Engines::new(cache.clone(), follower, clock.clone(), settings.follower.clone());
+        let engines =
+            Engines::new(cache.clone(), follower, clock.clone(), settings.follower.clone());
         let (engines, limits) = (Arc::new(engines), settings.limits);
         let worker = Arc::new(Self { cache, engines, lanes: Lanes::new(clock), limits });
         let upkept = Arc::downgrade(&worker);

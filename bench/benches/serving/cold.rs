@@ -1,12 +1,13 @@
 //! What the first query of a new coordinator and a new worker asks of MinIO, counted by a proxy
-//! that holds each request back long enough to tell the rounds apart.
+//! that holds requests back until no more are coming. Those that it lets go together are a round.
 
 use std::{
+    collections::HashSet,
     fs,
     io::{self, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     path::Path,
-    sync::{Arc, Mutex},
+    sync::{Arc, Condvar, Mutex},
     thread,
     time::Duration,
 };
@@ -19,7 +20,7 @@ use crate::{
     setup::{self, Readers},
 };
 
-const LATENCY: Duration = Duration::from_millis(100);
+const SILENCE: Duration = Duration::from_millis(150);
 const SMALL_DOCUMENTS: usize = 800;
 /// Three of each class.
 const QUERY_STRIDE: usize = 100;
@@ -31,17 +32,34 @@ const NAMESPACES: [(&str, usize, u32); 4] = [
     ("hundred", 12_700, 5),
 ];
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Tally {
-    /// A request's round is one more than the highest that had been answered when it was sent.
     rounds: u32,
     requests: u32,
+    repeats: u32,
     polls: u32,
     bytes: u64,
 }
 
+impl Tally {
+    fn since(self, Self { rounds, requests, repeats, polls, bytes }: Self) -> Self {
+        Self {
+            rounds: self.rounds - rounds,
+            requests: self.requests - requests,
+            repeats: self.repeats - repeats,
+            polls: self.polls - polls,
+            bytes: self.bytes - bytes,
+        }
+    }
+}
+
 #[derive(Clone, Default)]
-struct Proxy(Arc<Mutex<Tally>>);
+struct Proxy {
+    tally: Arc<Mutex<Tally>>,
+    released: Arc<Condvar>,
+    /// The objects and ranges that were asked for.
+    seen: Arc<Mutex<HashSet<String>>>,
+}
 
 impl Proxy {
     fn start(&self, upstream: String) -> Result<String> {
@@ -57,35 +75,50 @@ impl Proxy {
     }
 
     fn tally(&self) -> std::sync::MutexGuard<'_, Tally> {
-        self.0.lock().expect("nothing panics with it held")
+        self.tally.lock().expect("nothing panics with it held")
+    }
+
+    /// The last request of a round lets them all go. A hedge is sent beside its first attempt,
+    /// so it is no round of its own, and passes at once.
+    fn hold(&self, request: &str) {
+        let is_poll = request.contains("/latest HTTP");
+        let target =
+            request.lines().filter(|line| line.starts_with("GET") || line.starts_with("range"));
+        let is_new =
+            self.seen.lock().expect("nothing panics with it held").insert(target.collect());
+        let mut tally = self.tally();
+        if !is_new && !is_poll {
+            tally.repeats += 1;
+            return;
+        }
+        tally.requests += 1;
+        tally.polls += u32::from(is_poll);
+        let (round, number) = (tally.rounds, tally.requests);
+        drop(tally);
+        thread::sleep(SILENCE);
+        let mut tally = self.tally();
+        if tally.requests == number {
+            tally.rounds += 1;
+            self.released.notify_all();
+        }
+        drop(self.released.wait_while(tally, |tally| tally.rounds == round));
     }
 
     /// Readers send only `GET`s, one at a time on a connection, and each fits in a packet.
     fn relay(&self, mut client: &TcpStream, mut server: &TcpStream) -> io::Result<()> {
-        let round = &Mutex::new(0);
         client.set_nodelay(true)?;
         thread::scope(|scope| {
             scope.spawn(move || {
                 let mut reply = vec![0; 64 << 10];
                 while let Ok(length @ 1..) = server.read(&mut reply) {
-                    let mut tally = self.tally();
-                    tally.rounds = tally.rounds.max(*round.lock().expect("as above"));
-                    tally.bytes += length as u64;
-                    drop(tally);
+                    self.tally().bytes += length as u64;
                     drop(client.write_all(&reply[..length]));
                 }
             });
             let mut request = [0; 4096];
             while let Ok(length @ 1..) = client.read(&mut request) {
-                let mut tally = self.tally();
-                *round.lock().expect("as above") = tally.rounds + 1;
-                tally.requests += 1;
-                tally.polls +=
-                    u32::from(String::from_utf8_lossy(&request).contains("/latest HTTP"));
-                drop(tally);
-                thread::sleep(LATENCY);
+                self.hold(&String::from_utf8_lossy(&request[..length]));
                 drop(server.write_all(&request[..length]));
-                request.fill(0);
             }
             server.shutdown(Shutdown::Both)
         })
@@ -138,18 +171,24 @@ pub fn run() -> Result<()> {
         let mut tallies = Vec::new();
         for query in setup::queries(None)?.iter().step_by(QUERY_STRIDE) {
             let readers = readers()?;
+            proxy.seen.lock().expect("nothing panics with it held").clear();
             let ask = || {
-                *proxy.tally() = Tally::default();
+                let before = *proxy.tally();
                 readers.http().search(namespace, &search_body(query))?;
-                anyhow::Ok(std::mem::take(&mut *proxy.tally()))
+                anyhow::Ok(proxy.tally().since(before))
             };
             tallies.push(ask()?);
             let warm = ask()?;
-            ensure!(warm.requests == warm.polls, "{query}: a warm query read more than `latest`");
+            ensure!(
+                warm.requests + warm.repeats == warm.polls,
+                "{query}: a warm query read more than `latest`"
+            );
         }
         let most = |of: fn(&Tally) -> u64| tallies.iter().map(of).max().unwrap_or(0);
-        let (rounds, requests) =
-            (most(|tally| tally.rounds.into()), most(|tally| tally.requests.into()));
+        let (rounds, requests) = (
+            most(|tally| tally.rounds.into()),
+            most(|tally| (tally.requests + tally.repeats).into()),
+        );
         let mean = tallies.iter().map(|tally| tally.bytes as f64).sum::<f64>()
             / tallies.len() as f64
             / 1e6;

@@ -89,7 +89,10 @@ pub fn run() -> Result<()> {
     );
     for name in ["stream", "cursor walk"] {
         let (described, mut expected) = (writer.json("GET", &path, "")?, Vec::new());
-        stream(&writer, |_, hit| Ok(expected.push(hit)))?;
+        stream(&writer, |_, hit| {
+            expected.push(hit);
+            Ok(())
+        })?;
         let distinct = HashSet::<_>::from_iter(expected.iter().map(|hit| &hit.key)).len();
         ensure!(described["documents"] == distinct && distinct == expected.len());
 

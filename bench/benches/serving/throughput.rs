@@ -23,9 +23,9 @@ pub fn run() -> Result<()> {
     let their_client =
         || over_http(&theirs.address, opensearch::SEARCH_PATH, opensearch::search_body);
     let http_client = || over_http(&ours.address, &search_path(CORPUS), search_body);
-    drive(CLIENTS, &all, THEIR_WARM_UP, their_client)?;
+    let warming = drive(CLIENTS, &all, THEIR_WARM_UP, their_client)?.0.len();
     drive(CLIENTS, &all, OUR_WARM_UP, http_client)?;
-    println!("Both are warm.");
+    println!("OpenSearch was warmed with {warming} queries.");
 
     let table = Table::start("Top-10 with stored fields, 8 clients", "OpenSearch");
     for (name, queries) in [("all classes", all), ("single terms", setup::queries(Some("term"))?)] {

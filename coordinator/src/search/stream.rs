@@ -67,17 +67,23 @@ impl Coordinator {
 
         // The request's own timeout is for the whole stream, and the default for each batch.
         let ends = request.timeout.as_ref().and_then(|_| began.checked_add(deadline.0));
-        let (clock, lifetime) = (self.0.parts.clock.clone(), self.0.settings.gc.max_stream_lifetime);
+        let (clock, lifetime) =
+            (self.0.parts.clock.clone(), self.0.settings.gc.max_stream_lifetime);
         let expires = clock.monotonic().saturating_add(lifetime);
-        let batches = stream::try_unfold(Some(walk), move |walk| { let has_expired = clock.monotonic() > expires; async move {
-            let Some(mut walk) = walk else { return Ok(None) };
-            if has_expired {
-                return Err(ysearch_service::ServiceError::timeout("the stream has outlived gc.max_stream_lifetime"));
+        let batches = stream::try_unfold(Some(walk), move |walk| {
+            let has_expired = clock.monotonic() > expires;
+            async move {
+                let Some(mut walk) = walk else { return Ok(None) };
+                if has_expired {
+                    return Err(ysearch_service::ServiceError::timeout(
+                        "the stream has outlived gc.max_stream_lifetime",
+                    ));
+                }
+                let batch = within(deadline, ends, walk.next_batch()).await?;
+                let rest = batch.end.is_none().then_some(walk);
+                Ok(Some((batch, rest)))
             }
-            let batch = within(deadline, ends, walk.next_batch()).await?;
-            let rest = batch.end.is_none().then_some(walk);
-            Ok(Some((batch, rest)))
-        }});
+        });
         Ok(batches.boxed())
     }
 }

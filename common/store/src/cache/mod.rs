@@ -25,7 +25,7 @@ const SHARDS: usize = 8;
 const TYPICAL_BLOCK_BYTES: u64 = 8 << 10;
 /// What the cache and the allocator spend on an entry.
 const ENTRY_BYTES: usize = 256;
-const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
+const MAX_REQUESTS_IN_FLIGHT: usize = 4096;
 
 /// A block in the form that its readers use.
 pub trait Decoded: Any + Send + Sync {
