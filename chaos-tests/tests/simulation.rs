@@ -4,7 +4,9 @@ use std::process::Command;
 
 /// Whether it passed, and all that it printed.
 fn simulate(arguments: &[&str]) -> (bool, String) {
-    let run = Command::new(env!("CARGO_BIN_EXE_simulate")).args(arguments).output().unwrap();
+    // `cargo test` builds the examples beside the folder of the tests.
+    let program = std::env::current_exe().unwrap().with_file_name("../examples/simulate");
+    let run = Command::new(program).args(arguments).output().unwrap();
     (run.status.success(), String::from_utf8([run.stdout, run.stderr].concat()).unwrap())
 }
 

@@ -38,7 +38,8 @@ struct Arguments {
     plant: Option<Planted>,
 }
 
-fn main() -> io::Result<ExitCode> {
+/// Runs what the command line asks for.
+pub fn simulate() -> io::Result<ExitCode> {
     let Arguments { seed, count, plant } = Arguments::parse();
     let has_passed = match count {
         Some(count) => run_many(seed, count)?,

@@ -1,0 +1,5 @@
+//! The simulator's command. It is not a binary, so that `cargo install --git` finds only one.
+
+fn main() -> impl std::process::Termination {
+    ysearch_chaos::simulate()
+}
