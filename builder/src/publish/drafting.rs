@@ -131,6 +131,14 @@ impl<'a> Edition<'a> {
         let Announcement { spool, seal, life, has_caller_versions, summary, key_run } =
             announcement;
         let state = self.draft.state();
+        if self.draft.parent().is_none() || life.after > state.drop_stamp {
+            // To call that a drop would throw acknowledged writes away.
+            return Err(ServiceError::conflict(format!(
+                "the spool holds writes for a namespace {} that this bucket has never had: check \
+                 --store and --control, or remove the spool's files for it",
+                self.namespace
+            )));
+        }
         let Some(incarnation) = state.incarnation.filter(|_| life_of(state) == life) else {
             return Ok(Outcome::Dropped);
         };

@@ -121,3 +121,14 @@ async fn a_damaged_spool_is_named_and_stops_only_its_namespace() {
     node.disk.remove("shop@1.spool").unwrap();
     node.builder.flush(&ns(), &[]).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_spool_started_against_the_wrong_bucket_is_kept() {
+    let (right, wrong) = (World::new().await, World::new().await);
+    let node = right.node().await;
+    node.spool(&document("a", "x")).await;
+    let node = wrong.node_on(node.kill()).await;
+    assert!(node.builder.flush_all().await.unwrap_err().message.contains("check --store"));
+    right.node_on(node.kill()).await.flush(&[]).await.unwrap();
+    assert_eq!(right.texts().await, ["a=x"]);
+}

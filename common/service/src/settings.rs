@@ -131,7 +131,7 @@ sections! {
         /// Writes are refused before they leave a disk less than this, or than an eighth of it.
         #[serde(serialize_with = "exact_size")]
         reserved_bytes: ByteSize = ByteSize::mib(256),
-        /// Each takes about three times `seal_bytes` of memory.
+        /// Each holds a seal and its index in memory.
         parallel_builds: usize = 2,
         /// How long a builder keeps a namespace's lease after its last write.
         #[serde(with = "humantime_serde")]
