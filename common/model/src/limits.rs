@@ -24,6 +24,8 @@ pub struct Limits {
     pub hits: usize,
     /// Of a vector.
     pub dimensions: usize,
+    /// In the reply to one aggregation.
+    pub buckets: usize,
 }
 
 impl Default for Limits {
@@ -39,6 +41,7 @@ impl Default for Limits {
             set_values: 1_000_000,
             hits: 10_000,
             dimensions: 8192,
+            buckets: 10_000,
         }
     }
 }
@@ -74,6 +77,7 @@ checks! {
     check_fields(fields): "the schema would have too many fields";
     check_nesting(nesting): "the nesting is too deep";
     check_query_clauses(query_clauses): "the query has too many clauses";
+    check_buckets(buckets): "an aggregation has too many buckets";
     check_set_values(set_values): "a set or an expansion has too many values";
     check_dimensions(dimensions): "a vector field has too many dimensions";
     check_hits(hits): "`limit` asks for too many hits";

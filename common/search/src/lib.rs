@@ -2,7 +2,11 @@
 //! what it needs of some segments, and [`Prepared::rank`] then computes without any I/O.
 //! It depends on the model, the store and the segment format.
 
+mod aggregation;
 mod bm25;
+mod columns;
+mod explain;
+mod highlight;
 mod live;
 mod nearest;
 mod plan;
@@ -10,12 +14,16 @@ mod prepare;
 mod pruning;
 mod rank;
 mod set;
+mod sort;
 mod statistics;
 mod top;
 mod window;
 
+pub use aggregation::{Aggregations, Tally};
+pub use highlight::{Highlighter, Snippet};
 pub use live::LiveSegment;
 pub use plan::{Operator, Plan, PlanError, Question, VectorQuestion};
 pub use prepare::{Prepared, ReadError};
+pub use sort::{Sort, SortKey};
 pub use statistics::{FieldStatistics, Statistics};
 pub use top::{Hit, Partial};

@@ -25,7 +25,8 @@ impl Prepared {
         limit: usize,
         count: bool,
     ) -> Partial {
-        let hits = if limit == 0 { Vec::new() } else { self.top(after, statistics, limit) };
+        let top = |scorers: &[Scorer<'_>]| self.top(after, scorers, limit);
+        let hits = if limit == 0 { Vec::new() } else { self.with_scorers(statistics, top) };
         Partial { hits, total: count.then(|| self.count()) }
     }
 
@@ -35,7 +36,12 @@ impl Prepared {
         clauses.map(|clause| clause.count(batch) as u64).sum()
     }
 
-    fn top(&self, after: Option<Hit>, statistics: &Statistics, limit: usize) -> Vec<Hit> {
+    /// There is one for each of the plan's texts.
+    pub(crate) fn with_scorers<T>(
+        &self,
+        statistics: &Statistics,
+        work: impl FnOnce(&[Scorer<'_>]) -> T,
+    ) -> T {
         let needs = &self.plan.0.needs;
         let field = |slot: usize| statistics.fields.get(slot).copied().unwrap_or_default();
         let factors: Vec<_> = (needs.fields.iter().enumerate())
@@ -47,9 +53,11 @@ impl Prepared {
                 text.terms.iter().map(|term| f64::from(idf(documents(term), field(text.field))));
             Scorer { weight: text.boost * idfs.sum::<f64>() as f32, factors: &factors[text.field] }
         };
-        let scorers: Vec<_> = needs.texts.iter().map(scorer).collect();
+        work(&Vec::from_iter(needs.texts.iter().map(scorer)))
+    }
 
-        let windows: Vec<_> = self.windows(Some(&scorers)).collect();
+    fn top(&self, after: Option<Hit>, scorers: &[Scorer<'_>], limit: usize) -> Vec<Hit> {
+        let windows: Vec<_> = self.windows(Some(scorers)).collect();
         let bounded =
             |(at, (_, window)): (usize, &(Place, Window<'_>))| Some((window.bound()?, at));
         let mut best_first: Vec<_> = windows.iter().enumerate().filter_map(bounded).collect();

@@ -54,6 +54,8 @@ pub enum PlanError {
     Field(#[from] FieldError),
     #[error("a filter needs a field before each value, as in lang:en")]
     FilterWithoutField,
+    #[error("aggregations: {0}")]
+    Aggregations(String),
     #[error("the fuzzy words (~) of a query may have {0} characters in all, once for each field")]
     TooFuzzy(usize),
     #[error(transparent)]

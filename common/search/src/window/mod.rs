@@ -13,9 +13,12 @@ mod term;
 
 use ysearch_segment::{Postings, WINDOW};
 
-pub use self::{batch::Batch, mask::Mask};
-use self::{
+pub use self::{
+    batch::{Batch, Found},
     clause::Clause,
+    mask::{Mask, set_bits},
+};
+use self::{
     group::GroupClause,
     phrase::{PhraseClause, PhraseTerm},
     term::{Scoring, TermClause},
@@ -76,7 +79,7 @@ impl<'a> Window<'a> {
         }
     }
 
-    fn open_step(self, step: &'a Step) -> Option<Clause<'a>> {
+    pub fn open_step(self, step: &'a Step) -> Option<Clause<'a>> {
         match step {
             Step::Text(text) => self.open_text(*text),
             Step::Condition { condition, score } => {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     container::{Family, Files, LoneBlock, Output, Part},
-    encoding::dictionary::{Dictionary, DictionaryWriter},
+    encoding::dictionary::{Dictionary, DictionaryBlock, DictionaryWriter},
 };
 
 /// Every generation repeats a segment's bounds, so they stay short.
@@ -108,6 +108,30 @@ impl ValueField {
     /// The numbers of those of some ascending sort keys that are there.
     pub fn numbers(&self, blocks: &mut Blocks<'_>, keys: &[Vec<u8>]) -> Attempt<Vec<u32>> {
         self.values.numbers(blocks, keys)
+    }
+
+    /// Shows the sort keys that have these numbers, in turn. Ascending ones share their lookups.
+    pub fn keys(
+        &self,
+        blocks: &mut Blocks<'_>,
+        numbers: impl IntoIterator<Item = u32>,
+        mut take: impl FnMut(&[u8]),
+    ) -> Attempt<()> {
+        let (index, mut outcome) = (&self.values.0, Ok(()));
+        let (mut held, mut content) = (0..0, None);
+        for number in numbers {
+            if !held.contains(&number) {
+                let (block, _) = index.place_of_entry(blocks, number)?;
+                held = index.first_entry(block)
+                    ..index.first_entry(block) + index.entries_in(block) as u32;
+                let found = index.get(blocks, block, DictionaryBlock::decode);
+                content = found.inspect_err(|&pending| outcome = Err(pending)).ok();
+            }
+            if let (Some(content), Ok(())) = (&content, outcome) {
+                take(content.key((number - held.start) as usize));
+            }
+        }
+        outcome
     }
 
     pub fn documents(&self, blocks: &mut Blocks<'_>, key: &[u8]) -> Attempt<Option<Arc<Postings>>> {

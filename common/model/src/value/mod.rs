@@ -1,5 +1,7 @@
 //! Typed field values, and the byte strings that sort as they do.
 
+mod reverse;
+
 use std::{borrow::Cow, str::FromStr};
 
 use jiff::{
@@ -66,7 +68,7 @@ impl Number {
         value.is_finite().then_some(number).ok_or(InvalidValue::Number)
     }
 
-    pub(crate) fn from_integer(value: i128) -> Self {
+    pub fn from_integer(value: i128) -> Self {
         let nearest = value as f64;
         Self { nearest, remainder: (value - nearest as i128) as i16 }
     }
