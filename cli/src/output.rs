@@ -90,6 +90,11 @@ impl Table {
         self.rows.push(cells.into_iter().map(|cell| plain(&cell.to_string())).collect());
     }
 
+    /// For cells that have colours, and whose text has been through [`plain`].
+    pub fn add_styled(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().collect());
+    }
+
     pub fn render(&self) -> String {
         self.render_to(&self.widths())
     }

@@ -65,16 +65,39 @@ impl worker_server::Worker for Server {
     }
 
     async fn rank(&self, call: Request<proto::RankRequest>) -> Reply<proto::Ranked> {
-        let proto::RankRequest { pinned, request, shard, statistics, limit, after, count, content } =
-            call.into_inner();
+        let proto::RankRequest {
+            pinned,
+            request,
+            shard,
+            statistics,
+            limit,
+            after,
+            after_key,
+            count,
+            content,
+        } = call.into_inner();
         let (job, shard) = (self.job(pinned, request)?, wire::read_shard(shard));
         let statistics = statistics.map(wire::read_statistics);
         let (after, limit) = (wire::read_hits(&job.pinned, after)?.pop(), limit as usize);
         let content = content.map(wire::read_content);
-        let page = Page { statistics: statistics.as_ref(), limit, after, count, content };
-        let Ranked { partial, rows } = self.0.rank(&job, &shard, page).await?;
+        let after_key: Option<_> = wire::unpack(&after_key)?;
+        let page = Page {
+            after_key: after_key.as_ref(),
+            statistics: statistics.as_ref(),
+            limit,
+            after,
+            count,
+            content,
+        };
+        let Ranked { partial, rows, details } = self.0.rank(&job, &shard, page).await?;
         let hits = wire::hits(&job.pinned, &partial.hits)?;
-        Ok(proto::Ranked { hits, total: partial.total, rows: rows.map(wire::rows) }.into())
+        Ok(proto::Ranked {
+            hits,
+            total: partial.total,
+            rows: rows.map(wire::rows),
+            details: wire::pack(&details),
+        }
+        .into())
     }
 
     async fn fetch(&self, call: Request<proto::FetchRequest>) -> Reply<proto::Rows> {

@@ -1,6 +1,7 @@
 //! The worker: engines, their lifetimes, and the search of a shard of segments. It keeps nothing
 //! that the bucket does not hold. It depends on `common/` and `proto/`, and on no other role.
 
+mod details;
 mod disk_cache;
 mod engine;
 mod engines;

@@ -10,7 +10,7 @@ use ysearch_search::{Hit, LiveSegment, Statistics};
 use ysearch_segment::Segment;
 use ysearch_service::{
     Settings,
-    worker::{Content, Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerResult},
+    worker::{Content, Details, Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerResult},
 };
 use ysearch_store::{BlockCache, attempt_all};
 
@@ -18,12 +18,12 @@ use crate::{engines::Engines, lanes::Lanes};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Rows are decoded on the caller's thread, a few milliseconds' worth at a time.
-const ROWS_AT_ONCE: usize = 512;
+pub(crate) const ROWS_AT_ONCE: usize = 512;
 
 pub struct LocalWorker {
-    cache: BlockCache,
+    pub(crate) cache: BlockCache,
     pub(crate) engines: Arc<Engines>,
-    lanes: Lanes,
+    pub(crate) lanes: Lanes,
     pub(crate) limits: Limits,
 }
 
@@ -114,7 +114,7 @@ impl Worker for LocalWorker {
     }
 
     async fn rank(&self, job: &Job, shard: &Shard, page: Page<'_>) -> WorkerResult<Ranked> {
-        let Page { statistics, limit, after, count, content } = page;
+        let Page { statistics, limit, after, count, content, .. } = page;
         let skipped = if statistics.is_none() { &shard.skipped[..] } else { &[] };
         let opened = self.engines.with(&job.pinned, |engine| async move {
             Ok(try_join(engine.live_segments(&shard.ranked), engine.segments(skipped)).await?)
@@ -134,7 +134,11 @@ impl Worker for LocalWorker {
 
         let (namespace, is_short) =
             (&job.pinned.namespace, after.is_none() && limit <= ROWS_AT_ONCE);
-        let partial = if job.plan.has_vector() {
+        let mut details = Details::default();
+        let partial = if job.has_details() {
+            Box::pin(self.rank_in_detail(job, &ranked, prepared, statistics, page, &mut details))
+                .await?
+        } else if job.plan.has_vector() {
             let candidates = Box::pin(prepared.candidates(&self.cache)).await?;
             let is_light = is_short && candidates.is_light();
             let scan = move || candidates.shortlist(after, limit, count);
@@ -144,9 +148,9 @@ impl Worker for LocalWorker {
             let ranking = move || prepared.rank_after(after, &statistics, limit, count);
             self.lanes.run(namespace, is_light, ranking).await?
         };
-        let Some(content) = content else { return Ok(Ranked { partial, rows: None }) };
+        let Some(content) = content else { return Ok(Ranked { partial, rows: None, details }) };
         let winners = records(&partial.hits, &ranked, |live| live.segment());
-        Ok(Ranked { rows: Some(self.rows(&winners, content).await?), partial })
+        Ok(Ranked { rows: Some(self.rows(&winners, content).await?), partial, details })
     }
 
     async fn fetch(

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use indexmap::IndexSet;
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 use ysearch_proto::v1::{
-    self, Consistency, Document, FieldNames, GetDocumentRequest, Hit, Query, SearchRequest,
-    SearchResponse, VectorQuery, query::Form,
+    self, Consistency, Document, FieldNames, GetDocumentRequest, Highlight, Hit, Query,
+    SearchRequest, SearchResponse, VectorQuery, query::Form,
 };
 
 use super::Namespace;
@@ -17,6 +17,7 @@ use crate::{
 
 /// A table is for skimming; `get` and `--json` give whole values.
 const MAX_CELL_WIDTH: usize = 160;
+const SNIPPET_LEAD_BYTES: usize = 16;
 
 #[derive(Debug, clap::Args)]
 pub struct Search {
@@ -52,6 +53,21 @@ pub struct Search {
     /// The stored fields to show [default: all]
     #[arg(long, value_name = "FIELD,…", value_delimiter = ',')]
     fields: Option<Vec<String>>,
+    /// Order by these fields, each descending with a - in front
+    #[arg(long, value_name = "FIELD,…", value_delimiter = ',', allow_hyphen_values = true)]
+    sort: Vec<String>,
+    /// Count the matches under each of a field's ten most frequent values
+    #[arg(long, value_name = "FIELD,…", value_delimiter = ',')]
+    facet: Vec<String>,
+    /// Aggregations as the HTTP API takes them
+    #[arg(long, value_name = "JSON", conflicts_with = "facet")]
+    aggregations: Option<String>,
+    /// Add snippets to what --json prints; a table always has them
+    #[arg(long)]
+    highlight: bool,
+    /// Show what each score is made of
+    #[arg(long)]
+    explain: bool,
     /// Count all matches
     #[arg(long)]
     count: bool,
@@ -113,6 +129,9 @@ impl Search {
             Operator::And => v1::Operator::And,
         };
         let named = |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty());
+        let facet = |field: &String| (field.clone(), json!({"terms": {"field": field}}));
+        let facets = (!self.facet.is_empty())
+            .then(|| Value::from_iter(self.facet.iter().map(facet)).to_string());
         let request = SearchRequest {
             namespace: self.namespace.name(),
             query: self.query,
@@ -125,6 +144,10 @@ impl Search {
             limit: self.limit,
             fields: self.fields.map(|names| FieldNames { names: named(names).collect() }),
             count: self.count,
+            sort: self.sort,
+            aggregations_json: self.aggregations.or(facets),
+            highlight: self.highlight || !client.json,
+            explain: self.explain,
             cursor: self.cursor,
             consistency: self.freshness.consistency(),
             min_generation: self.freshness.min_generation,
@@ -144,6 +167,18 @@ fn show_hits(reply: &SearchResponse) -> Result<()> {
         if !left_out.is_empty() {
             output::note(format_args!("no room for {}; choose with --fields", left_out.join(", ")));
         }
+    }
+    for hit in &reply.hits {
+        if let Some(parts) = &hit.explanation_json {
+            let title = format!("score of {}", hit.key);
+            output::print(object_table(&title, &serde_json::from_str::<Vec<_>>(parts)?))?;
+        }
+    }
+    for (name, result) in members_of(reply.aggregations_json.as_deref().unwrap_or_default())? {
+        let result = members_of(result.get())?;
+        let rows =
+            result.get("buckets").map(|rows| serde_json::from_str(rows.get())).transpose()?;
+        output::print(object_table(&name, &rows.unwrap_or_else(|| vec![result])))?;
     }
     if let Some(total) = reply.total {
         output::print(format_args!("total: {total}"))?;
@@ -174,12 +209,57 @@ fn hit_table(hits: &[Hit]) -> Result<Table> {
     let mut table = Table::new(["score", key].into_iter().chain(names.iter().map(|name| &***name)));
     for (hit, fields) in rows() {
         let cells = names.iter().map(|name| {
-            console::truncate_str(&output::plain(&cell(hit, fields, name)), MAX_CELL_WIDTH, "…")
-                .into()
+            let found = hit.highlights.iter().find(|found| found.field == **name);
+            let whole = cell(hit, fields, name);
+            let shown = found.map_or_else(|| output::plain(&whole), |found| snippet(found, &whole));
+            console::truncate_str(&shown, MAX_CELL_WIDTH, "…").into()
         });
-        table.add([format!("{:.3}", hit.score), hit.key.clone()].into_iter().chain(cells));
+        table.add_styled(
+            [format!("{:.3}", hit.score), output::plain(&hit.key)].into_iter().chain(cells),
+        );
     }
     Ok(table)
+}
+
+/// The snippet with its marks in bold, and without what a narrow column would show instead of them.
+fn snippet(Highlight { text, offsets, .. }: &Highlight, whole: &str) -> String {
+    // A short value is shown whole, with the rest of its list.
+    let around = whole.split_once(text).filter(|_| whole.len() <= MAX_CELL_WIDTH / 2);
+    let first = offsets.first().filter(|_| around.is_none()).map_or(0, |span| span.start as usize);
+    let before = &text[..text.floor_char_boundary(first.saturating_sub(SNIPPET_LEAD_BYTES))];
+    let mut at = before.rfind(' ').map_or(before.len(), |space| space + 1);
+    let (open, close) = around.unwrap_or((
+        if at == 0 && whole.starts_with(text) { "" } else { "…" },
+        if whole.ends_with(text) { "" } else { "…" },
+    ));
+    let mut shown = output::plain(open);
+    for span in offsets.iter().map(|span| span.start as usize..span.end as usize) {
+        let Some((gap, marked)) = text.get(at..span.start).zip(text.get(span.clone())) else {
+            break;
+        };
+        shown += &format!(
+            "{}{}",
+            output::plain(gap),
+            console::style(output::plain(marked)).bold().yellow()
+        );
+        at = span.end;
+    }
+    shown + &output::plain(&text[at..]) + &output::plain(close)
+}
+
+/// A row for each object, under a title.
+fn object_table(title: &str, rows: &[Members<'_>]) -> String {
+    let mut names =
+        Vec::from_iter(IndexSet::<&String>::from_iter(rows.iter().flat_map(Members::keys)));
+    names.sort_by_key(|name| *name == "count");
+    let mut table = Table::new(&names);
+    for row in rows {
+        table.add(
+            names.iter().map(|&name| row.get(name).map(|value| text_of(value)).unwrap_or_default()),
+        );
+    }
+    let body = if rows.is_empty() { "none".to_owned() } else { table.render() };
+    format!("\n{}:\n{body}", output::plain(title))
 }
 
 pub(super) fn members_of(fields_json: &str) -> Result<Members<'_>> {

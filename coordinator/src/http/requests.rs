@@ -26,6 +26,11 @@ pub struct SearchBody<'a> {
     at: Option<NumberOrText>,
     statistics_epoch: Option<u64>,
     timeout: Option<String>,
+    sort: Option<Vec<String>>,
+    #[serde(borrow)]
+    aggregations: Option<&'a RawValue>,
+    highlight: Option<bool>,
+    explain: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -159,6 +164,10 @@ impl SearchBody<'_> {
             at: self.at.map(Into::into),
             statistics_epoch: self.statistics_epoch,
             timeout: self.timeout,
+            sort: self.sort.unwrap_or_default(),
+            aggregations_json: self.aggregations.map(|json| json.get().to_owned()),
+            highlight: self.highlight.unwrap_or_default(),
+            explain: self.explain.unwrap_or_default(),
         })
     }
 }

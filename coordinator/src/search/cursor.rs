@@ -2,16 +2,20 @@
 //! all the state that there is, so any node can continue it.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use bytes::Bytes;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use ysearch_model::GenerationNumber;
 use ysearch_proto::v1::{SearchRequest, query::Form};
-use ysearch_search::Hit;
-use ysearch_service::{ServiceError, ServiceResult, worker::Pinned};
+use ysearch_search::{Hit, SortKey};
+use ysearch_service::{
+    ServiceError, ServiceResult,
+    worker::{Pinned, wire},
+};
 
 use super::fusion;
 
-#[derive(Clone, Copy, Message)]
+#[derive(Clone, Message)]
 pub struct Cursor {
     #[prost(uint64, tag = "1")]
     generation: u64,
@@ -24,10 +28,12 @@ pub struct Cursor {
     ordinal: u32,
     #[prost(float, tag = "5")]
     score: f32,
+    #[prost(bytes = "bytes", tag = "6")]
+    sort_key: Bytes,
 }
 
 impl Cursor {
-    pub fn after(pinned: &Pinned, hit: &Hit) -> ServiceResult<Self> {
+    pub fn after(pinned: &Pinned, hit: &Hit, key: Option<&SortKey>) -> ServiceResult<Self> {
         let (generation, segment) = (pinned.generation.id.number.0, pinned.place_of(hit)?);
         Ok(Self {
             generation,
@@ -35,6 +41,7 @@ impl Cursor {
             segment,
             ordinal: hit.ordinal,
             score: hit.score,
+            sort_key: key.map(wire::pack).unwrap_or_default(),
         })
     }
 
@@ -52,16 +59,21 @@ impl Cursor {
         bound.and_then(|(body, _)| Self::decode(body).ok()).ok_or_else(|| {
             ServiceError::invalid(
                 "the cursor is not one that this request gave; send it unchanged, with the same \
-                 query, text, operator, prefix_last, vector, search_fields, filter and statistics_epoch",
+                 query, text, operator, prefix_last, vector, search_fields, filter, sort and \
+                 statistics_epoch",
             )
         })
     }
 
-    pub fn generation(self) -> GenerationNumber {
+    pub fn generation(&self) -> GenerationNumber {
         GenerationNumber(self.generation)
     }
 
-    pub fn last_hit(self, pinned: &Pinned) -> ServiceResult<Hit> {
+    pub fn sort_key(&self) -> ServiceResult<Option<SortKey>> {
+        (!self.sort_key.is_empty()).then(|| wire::unpack(&self.sort_key)).transpose()
+    }
+
+    pub fn last_hit(&self, pinned: &Pinned) -> ServiceResult<Hit> {
         let segment = pinned.generation.state.segments.get(self.segment as usize);
         let segment = segment.filter(|_| self.digest == digest(pinned)).ok_or_else(|| {
             ServiceError::not_found("the cursor's generation is not of this namespace's lineage")
@@ -90,6 +102,7 @@ fn binding(cursor: &[u8], request: &SearchRequest) -> [u8; 8] {
     request.text.iter().for_each(|text| add(6, text.as_bytes()));
     request.search_fields.iter().for_each(|field| add(7, field.as_bytes()));
     request.statistics_epoch.iter().for_each(|epoch| add(8, &epoch.to_le_bytes()));
+    request.sort.iter().for_each(|field| add(10, field.as_bytes()));
     add(9, &request.operator.to_le_bytes());
     add(30, &[request.prefix_last.into()]);
     if let Some(vector) = &request.vector {

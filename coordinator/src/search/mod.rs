@@ -3,6 +3,7 @@
 
 mod cursor;
 mod fusion;
+mod merge;
 mod pipeline;
 mod selection;
 mod stream;
@@ -21,7 +22,7 @@ use ysearch_proto::v1::{
 use ysearch_service::{
     ServiceError, ServiceResult,
     layers::{DeadlineLayer, Permit},
-    worker::{Pinned, WorkerError, WorkerResult},
+    worker::{Details, Pinned, WorkerError, WorkerResult},
 };
 
 pub(crate) use self::pipeline::Pipeline;
@@ -118,6 +119,7 @@ impl Coordinator {
         let limit = request.limit.map_or(DEFAULT_LIMIT, |limit| limit as usize);
         self.0.settings.limits.check_hits(limit)?;
         let (cursor, wanted) = start_of(request)?;
+        let cursor = cursor.as_ref();
         let first_step = |pinned| async move {
             let mut pipeline = Pipeline::plan(self, pinned, request, cursor).await?;
             let ranked = pipeline.rank(limit, request.count, true).await?;
@@ -131,8 +133,14 @@ impl Coordinator {
         let is_whole = cursor.is_none() && total == Some(winners.len() as u64);
         let last = winners.last().filter(|_| winners.len() == limit && !is_whole);
         let pinned = pipeline.pinned();
+        let Details { sort_keys, explanations, tallies } = ranked.details;
+        let mut hits = pipeline.fetch(winners, ranked.rows).await?;
+        hits.iter_mut()
+            .zip(explanations)
+            .for_each(|(hit, parts)| hit.explanation_json = Some(parts));
         Ok(SearchResponse {
-            hits: pipeline.fetch(winners, ranked.rows).await?,
+            hits,
+            aggregations_json: pipeline.aggregations(tallies)?,
             total,
             generation: pinned.generation.id.number.0,
             statistics_epoch: request
@@ -140,7 +148,7 @@ impl Coordinator {
                 .unwrap_or(pinned.generation.state.statistics_epoch.0.0),
             exact: request.vector.as_ref().is_none_or(|vector| vector.probes.is_none()),
             cursor: last
-                .map(|last| Cursor::after(pinned, last))
+                .map(|last| Cursor::after(pinned, last, sort_keys.get(limit - 1)))
                 .transpose()?
                 .map(|cursor| cursor.write(request)),
             stale,
@@ -188,5 +196,6 @@ fn start_of(request: &SearchRequest) -> ServiceResult<(Option<Cursor>, Wanted<'_
     let wanted = Wanted::read(request.min_generation, request.consistency, request.at.as_deref())?;
     let Some(text) = &request.cursor else { return Ok((None, wanted)) };
     let cursor = Cursor::read(text, request)?;
-    Ok((Some(cursor), Wanted { at: Some(cursor.generation()), ..Wanted::default() }))
+    let wanted = Wanted { at: Some(cursor.generation()), ..Wanted::default() };
+    Ok((Some(cursor), wanted))
 }

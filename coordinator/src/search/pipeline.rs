@@ -5,13 +5,18 @@ use std::sync::Arc;
 use futures::future::try_join;
 use ysearch_model::GenerationNumber;
 use ysearch_proto::v1::{self, SearchRequest};
-use ysearch_search::{Hit, Partial, Statistics};
+use ysearch_search::{Highlighter, Hit, Partial, SortKey, Statistics, Tally};
 use ysearch_service::{
     ServiceError, ServiceResult,
-    worker::{Job, Page, Pinned, Ranked, Row, Shard, WorkerError, WorkerResult},
+    worker::{Content, Job, Page, Pinned, Ranked, Row, Shard, WorkerError, WorkerResult},
 };
 
-use super::{cursor::Cursor, fusion, selection::Selection};
+use super::{
+    cursor::Cursor,
+    fusion,
+    merge::merge,
+    selection::{Selection, highlight},
+};
 use crate::{
     Coordinator,
     pin::Wanted,
@@ -28,6 +33,8 @@ pub struct Pipeline {
     statistics: Option<Statistics>,
     /// The last hit that was ranked.
     after: Option<Hit>,
+    after_key: Option<SortKey>,
+    highlighter: Option<Highlighter>,
     is_exhausted: bool,
     /// In a hybrid search: the ranking by vector, and how many of it and of this one are fused.
     fused: Option<(Box<Self>, usize)>,
@@ -38,8 +45,16 @@ impl Pipeline {
         coordinator: &Coordinator,
         pinned: Pinned,
         request: &Arc<SearchRequest>,
-        cursor: Option<Cursor>,
+        cursor: Option<&Cursor>,
     ) -> WorkerResult<Self> {
+        let is_plain =
+            request.sort.is_empty() && request.aggregations_json.is_none() && !request.explain;
+        if request.vector.is_some() && !is_plain {
+            return Err(ServiceError::invalid(
+                "`vector` cannot go with sort, aggregations or explain",
+            )
+            .into());
+        }
         let Some(depth) = fusion::depth(request) else {
             return Self::plan_one(coordinator, pinned, request, cursor).await;
         };
@@ -55,7 +70,7 @@ impl Pipeline {
         coordinator: &Coordinator,
         pinned: Pinned,
         request: &Arc<SearchRequest>,
-        cursor: Option<Cursor>,
+        cursor: Option<&Cursor>,
     ) -> WorkerResult<Self> {
         let after = cursor.map(|cursor| cursor.last_hit(&pinned)).transpose()?;
         let selection = Selection::new(request.fields.as_ref(), &pinned.generation.schema)?;
@@ -64,7 +79,12 @@ impl Pipeline {
         let may_match = (job.pinned.generation.state.segments.iter())
             .map(|segment| segment.live_documents() > 0 && job.plan.may_match(&segment.summary))
             .collect();
+        let after_key = cursor.map(Cursor::sort_key).transpose()?.flatten();
+        let highlighter =
+            request.highlight.then(|| job.plan.highlighter(&job.pinned.generation.schema));
         let mut pipeline = Self {
+            after_key,
+            highlighter,
             job,
             team,
             selection,
@@ -110,12 +130,15 @@ impl Pipeline {
         let total = count.then_some(hits.len() as u64);
         hits.retain(|hit| after.is_none_or(|after| after.order(hit).is_lt()));
         self.is_exhausted = true;
-        Ok(Ranked { partial: Partial { hits, total }, rows: None })
+        Ok(Ranked { partial: Partial { hits, total }, ..Ranked::default() })
     }
 
     async fn rank_one(&mut self, limit: usize, count: bool, fetches: bool) -> WorkerResult<Ranked> {
         let shards = self.partial(limit, count, fetches && self.team.is_single()).await?;
-        let ranked = self.merge(shards, limit, count);
+        self.is_exhausted =
+            limit == 0 || shards.iter().all(|shard| shard.partial.hits.len() < limit);
+        let ranked = merge(shards, limit, count);
+        self.after_key = ranked.details.sort_keys.last().cloned().or(self.after_key.take());
         self.after = ranked.partial.hits.last().copied().or(self.after);
         // The overlap window has had its say.
         self.job.pinned.retained = true;
@@ -123,9 +146,15 @@ impl Pipeline {
     }
 
     async fn partial(&self, limit: usize, count: bool, fetches: bool) -> WorkerResult<Vec<Ranked>> {
-        let content = fetches.then_some(self.selection.content());
-        let page =
-            Page { statistics: self.statistics.as_ref(), limit, after: self.after, count, content };
+        let content = fetches.then_some(self.content());
+        let page = Page {
+            statistics: self.statistics.as_ref(),
+            limit,
+            after: self.after,
+            after_key: self.after_key.as_ref(),
+            count,
+            content,
+        };
         let mut segments = self.team.every_segment();
         if page.statistics.is_some() || !self.may_match.contains(&true) {
             segments.retain(|&at| self.may_match[at as usize]);
@@ -139,22 +168,6 @@ impl Pipeline {
             worker.rank(failover.as_ref().unwrap_or(&self.job), &shard, page).await
         };
         self.team.scatter(segments, rank).await
-    }
-
-    fn merge(&mut self, mut shards: Vec<Ranked>, limit: usize, count: bool) -> Ranked {
-        let full =
-            shards.iter().map(|shard| &shard.partial.hits).filter(|hits| hits.len() >= limit);
-        let certain_up_to = full.filter_map(|hits| hits.last().copied()).min_by(Hit::order);
-        self.is_exhausted = certain_up_to.is_none();
-        if shards.len() == 1 {
-            return shards.remove(0);
-        }
-        let mut partial = Partial::merge(shards.into_iter().map(|shard| shard.partial), usize::MAX);
-        if let Some(last) = certain_up_to {
-            partial.hits.truncate(partial.hits.partition_point(|hit| hit.order(&last).is_le()));
-        }
-        partial.total = partial.total.or(count.then_some(0));
-        Ranked { partial, rows: None }
     }
 
     /// The winners as the API gives them. `rows` are theirs, if ranking brought them along.
@@ -174,9 +187,25 @@ impl Pipeline {
         let generation = &self.pinned().generation;
         let mut hits = Vec::with_capacity(rows.len());
         for (row, winner) in rows.into_iter().zip(winners) {
-            hits.push(self.selection.hit(generation, row, winner.score)?);
+            let snippets = self.highlighter.iter().flat_map(|marks| marks.snippets(&row.stored));
+            let highlights = snippets.map(highlight).collect();
+            hits.push(v1::Hit { highlights, ..self.selection.hit(generation, row, winner.score)? });
         }
         Ok(hits)
+    }
+
+    /// The reply's aggregations, if the request has any.
+    pub fn aggregations(&self, tallies: Vec<Tally>) -> ServiceResult<Option<String>> {
+        let Some(aggregations) = &self.job.aggregations else { return Ok(None) };
+        aggregations.check_all(&tallies)?;
+        Ok(Some(aggregations.to_json(tallies)?))
+    }
+
+    fn content(&self) -> Content {
+        match self.selection.content() {
+            Content::Key if self.highlighter.is_some() => Content::Fields,
+            content => content,
+        }
     }
 
     pub async fn rows(&self, winners: &[Hit]) -> WorkerResult<Vec<Row>> {
@@ -190,7 +219,7 @@ impl Pipeline {
             let is_own = |at: &usize| segments.binary_search(&places[*at]).is_ok();
             let own: Vec<_> = (0..winners.len()).filter(is_own).collect();
             let hits: Vec<_> = own.iter().map(|&at| winners[at]).collect();
-            let rows = worker.fetch(self.pinned(), &hits, self.selection.content()).await?;
+            let rows = worker.fetch(self.pinned(), &hits, self.content()).await?;
             Ok(own.into_iter().zip(rows))
         };
         let mut rows: Vec<_> =

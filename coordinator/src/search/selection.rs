@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use ysearch_catalog::Generation;
 use ysearch_model::{DocumentId, Field, Schema, project};
-use ysearch_proto::v1::{FieldNames, Hit};
+use ysearch_proto::v1::{FieldNames, Highlight, Hit, Span};
+use ysearch_search::Snippet;
 use ysearch_service::{
     ServiceError, ServiceResult,
     worker::{Content, Row},
@@ -72,6 +73,8 @@ impl Selection {
             key,
             version: version.to_string(),
             score,
+            highlights: Vec::new(),
+            explanation_json: None,
             fields_json,
             payload: payload.filter(|_| self.payload).map(Into::into),
             unavailable: unavailable
@@ -83,6 +86,11 @@ impl Selection {
                 .collect(),
         })
     }
+}
+
+pub fn highlight(Snippet { field, text, marks }: Snippet) -> Highlight {
+    let offsets = marks.iter().map(|mark| Span { start: mark.start as u32, end: mark.end as u32 });
+    Highlight { field, text, offsets: offsets.collect() }
 }
 
 /// `a`, `a.b` and `a.b.c`, for `a.b.c`.

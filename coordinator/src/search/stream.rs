@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use ysearch_proto::v1::{SearchRequest, StreamEnd, StreamResponse};
 use ysearch_search::Hit;
 use ysearch_service::{
-    ServiceResult,
+    ServiceError, ServiceResult,
     layers::{DeadlineLayer, Permit},
     worker::WorkerError,
 };
@@ -51,7 +51,11 @@ impl Coordinator {
         let (began, deadline) = (Instant::now(), self.deadline(request)?);
         let limit = request.limit.unwrap_or(u64::MAX);
         let pass_hits = FIRST_PASS_HITS.min(limit as usize);
+        if request.aggregations_json.is_some() || request.explain {
+            return Err(ServiceError::invalid("a stream takes neither aggregations nor explain"));
+        }
         let (cursor, wanted) = start_of(request)?;
+        let cursor = cursor.as_ref();
         let first_step = |pinned| async move {
             let mut pipeline = Pipeline::plan(self, pinned, request, cursor).await?;
             let partial = pipeline.rank(pass_hits, request.count, false).await?.partial;

@@ -31,6 +31,7 @@ async fn rank(reader: &Reader, pinned: &Pinned) -> WorkerResult<()> {
         statistics: None,
         limit: 1,
         after: None,
+        after_key: None,
         count: false,
         content: Some(Content::Fields),
     };

@@ -62,6 +62,10 @@ impl Aggregations {
         Ok(Self(request::read(schema, json)?.into(), *limits))
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     /// `segments` are in order of ID.
     pub async fn load(
         &self,

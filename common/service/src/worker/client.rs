@@ -90,13 +90,18 @@ impl Worker for WorkerClient {
             statistics: page.statistics.map(wire::statistics),
             limit: page.limit as u64,
             after: after.clone(),
+            after_key: wire::pack(&page.after_key),
             count: page.count,
             content: page.content.map(|content| content as i32),
         };
         let reply = self.call(request, |mut stub, sent| async move { stub.rank(sent).await });
-        let proto::Ranked { hits, total, rows } = reply.await?;
+        let proto::Ranked { hits, total, rows, details } = reply.await?;
         let partial = Partial { hits: wire::read_hits(&job.pinned, hits)?, total };
-        Ok(Ranked { partial, rows: rows.map(wire::read_rows).transpose()? })
+        Ok(Ranked {
+            partial,
+            details: wire::unpack(&details)?,
+            rows: rows.map(wire::read_rows).transpose()?,
+        })
     }
 
     async fn fetch(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ysearch_model::{Limits, Query, QueryError, Syntax};
 use ysearch_proto::v1::{self, SearchRequest, query::Form};
-use ysearch_search::{Operator, Plan, PlanError, Question, VectorQuestion};
+use ysearch_search::{Aggregations, Operator, Plan, PlanError, Question, Sort, VectorQuestion};
 
 use super::Pinned;
 use crate::{ServiceError, ServiceResult};
@@ -15,6 +15,8 @@ pub struct Job {
     /// A worker in another process makes the same plan of it.
     pub request: Arc<SearchRequest>,
     pub plan: Plan,
+    pub sort: Option<Sort>,
+    pub aggregations: Option<Aggregations>,
 }
 
 impl Job {
@@ -42,15 +44,34 @@ impl Job {
             ),
             filter: parse(request.filter.as_ref(), Syntax::Filter, limits)?,
         };
-        match Plan::new(&pinned.generation.schema, &question, limits) {
-            Ok(plan) => Ok(Self { pinned, request, plan }),
-            Err(PlanError::Limit(limit)) => Err(limit.into()),
-            Err(error) => Err(ServiceError::invalid(error)),
-        }
+        let schema = &pinned.generation.schema;
+        let aggregations = request.aggregations_json.as_deref();
+        let aggregations =
+            aggregations.map(|json| Aggregations::new(schema, json, limits)).transpose();
+        Ok(Self {
+            plan: Plan::new(schema, &question, limits).map_err(refusal)?,
+            sort: Sort::new(schema, &request.sort)
+                .map_err(|error| refusal(error).context("sort"))?,
+            aggregations: aggregations.map_err(refusal)?,
+            pinned,
+            request,
+        })
+    }
+
+    /// Whether it asks for more than the best hits and their count.
+    pub fn has_details(&self) -> bool {
+        self.sort.is_some() || self.aggregations.is_some() || self.request.explain
     }
 
     pub fn retained(&self) -> Self {
         Self { pinned: self.pinned.retained(), ..self.clone() }
+    }
+}
+
+fn refusal(error: PlanError) -> ServiceError {
+    match error {
+        PlanError::Limit(limit) => limit.into(),
+        error => ServiceError::invalid(error),
     }
 }
 

@@ -8,9 +8,10 @@ pub mod wire;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use ysearch_catalog::Generation;
 use ysearch_model::NamespaceName;
-use ysearch_search::{Hit, Partial, Statistics};
+use ysearch_search::{Hit, Partial, SortKey, Statistics, Tally};
 pub use ysearch_segment::{Content, Row};
 
 pub use self::{client::WorkerClient, job::Job};
@@ -71,6 +72,8 @@ pub struct Page<'a> {
     pub limit: usize,
     /// Only hits that order after this one.
     pub after: Option<Hit>,
+    /// Its key, in a sorted search.
+    pub after_key: Option<&'a SortKey>,
     pub count: bool,
     /// Where there is one shard its hits are the winners, and it can fetch them at once.
     pub content: Option<Content>,
@@ -81,6 +84,18 @@ pub struct Ranked {
     pub partial: Partial,
     /// If the page asked for them.
     pub rows: Option<Vec<Row>>,
+    pub details: Details,
+}
+
+/// Each is empty unless the request asked for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    /// One for each hit.
+    pub sort_keys: Vec<SortKey>,
+    /// One for each hit.
+    pub explanations: Vec<String>,
+    /// One for each aggregation.
+    pub tallies: Vec<Tally>,
 }
 
 pub type WorkerResult<T> = Result<T, WorkerError>;

@@ -1,5 +1,7 @@
 //! The messages of the worker service, to and from the types of the trait.
 
+use bytes::Bytes;
+use serde::{Serialize, de::DeserializeOwned};
 use tonic::{Code, Status};
 use ysearch_model::{Malformed, Version};
 use ysearch_proto::worker as proto;
@@ -99,4 +101,13 @@ pub fn read_rows(rows: proto::Rows) -> Result<Vec<Row>, Malformed> {
         Ok(Row { key, version, schema_version, stored, payload })
     };
     rows.rows.into_iter().map(row).collect()
+}
+
+/// For the evaluator's own types, which only pass between processes of one release.
+pub fn pack(value: &impl Serialize) -> Bytes {
+    postcard::to_stdvec(value).expect("their lengths are known").into()
+}
+
+pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> ServiceResult<T> {
+    Ok(postcard::from_bytes(bytes).map_err(|_| Malformed("message"))?)
 }
