@@ -92,16 +92,18 @@ impl Follower {
         let visit = self.visit(namespace);
         let trail = &visit.trail;
         let knowledge = trail.knowledge.lock().clone();
-        let exists = knowledge.generation.as_ref().is_some_and(|known| !known.state.is_dropped());
+        let exists = |known: &Knowledge| {
+            known.generation.as_ref().is_some_and(|found| !found.state.is_dropped())
+        };
         // While the bucket is failing, one reader at a time waits for it.
         let is_settled = |check: &Check| {
             self.is_recent(&knowledge, check)
                 || check.failure.is_some() && trail.checking.try_lock().is_err()
         };
-        if exists && knowledge.last_check.as_ref().is_some_and(is_settled) {
+        if exists(&knowledge) && knowledge.last_check.as_ref().is_some_and(is_settled) {
             return self.answer(namespace, knowledge);
         }
-        self.check(&visit, |known, check| exists && self.is_recent(known, check)).await
+        self.check(&visit, |known, check| exists(known) && self.is_recent(known, check)).await
     }
 
     /// The generation as of a check that begins after this call.

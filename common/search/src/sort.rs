@@ -279,8 +279,10 @@ impl Best<'_> {
         }
         let mut ranks = Ranks::default();
         (ranks[0], ranks[MAX_CRITERIA]) = (first, ordinal as u32 + 1);
-        for at in 1..self.criteria.len() {
-            ranks[at] = self.criteria[at].rank(self.columns[at], ordinal, score);
+        for ((rank, criterion), &column) in
+            ranks.iter_mut().zip(self.criteria).zip(&self.columns).skip(1)
+        {
+            *rank = criterion.rank(column, ordinal, score);
         }
         if ranks <= self.start {
             return;

@@ -79,7 +79,7 @@ impl Coordinator {
             async move {
                 let Some(mut walk) = walk else { return Ok(None) };
                 if has_expired {
-                    return Err(ysearch_service::ServiceError::timeout(
+                    return Err(ServiceError::timeout(
                         "the stream has outlived gc.max_stream_lifetime",
                     ));
                 }

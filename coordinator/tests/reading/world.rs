@@ -118,7 +118,7 @@ impl World {
             address: "builder".to_owned(),
             clock: clock.clone(),
             entropy: entropy.clone(),
-            settings: settings(&[]),
+            settings: settings(&["compaction.fold_bytes=0"]),
         };
         let builder = Arc::new(LocalBuilder::open(parts).await.unwrap());
         Self { bucket, clock, builder, control_calls: Arc::default(), entropy, member }
