@@ -107,9 +107,9 @@ impl Push {
 fn progress_bar(total_bytes: Option<u64>) -> Result<ProgressBar> {
     let (bar, template) = match total_bytes {
         Some(total) => {
-            (ProgressBar::new(total), "{wide_bar} {bytes}/{total_bytes}, {eta} left, {msg}")
+            (ProgressBar::new(total), "{wide_bar} {bytes}/{total_bytes} in {elapsed}{msg}")
         }
-        None => (ProgressBar::no_length(), "{spinner} {bytes}, {elapsed}, {msg}"),
+        None => (ProgressBar::no_length(), "{spinner} {bytes} in {elapsed}{msg}"),
     };
     Ok(bar
         .with_style(ProgressStyle::with_template(template)?)
@@ -186,7 +186,7 @@ impl Upload<'_> {
         self.set_aside(batch, std::mem::take(&mut reply.refused))?;
         self.reached = Some(batch.locate(batch.len() as u64));
         self.total.accepted += reply.accepted;
-        self.progress.set_message(counted(self.total.accepted, "document"));
+        self.progress.set_message(format!(", {}", counted(self.total.accepted, "document")));
         self.record(reply);
         Ok(())
     }
@@ -250,7 +250,7 @@ impl Upload<'_> {
         if self.options.no_flush || self.receipts.is_empty() {
             return Ok(());
         }
-        self.progress.set_message("publishing");
+        self.progress.set_message(", publishing");
         let request =
             FlushRequest { namespace: self.namespace.clone(), receipts: self.receipts.clone() };
         self.record(call!(self.client, ingest.flush(request)).await?);

@@ -1,10 +1,10 @@
 //! `control`: one member of the control plane.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
-use ysearch_builder::{Recovery, recover};
+use ysearch_builder::{Recovery, claim_bucket, recover};
 use ysearch_control::{Member, Parts, SledDatabase};
 use ysearch_coordinator::{Recover, Workers};
 use ysearch_model::Clock;
@@ -16,6 +16,8 @@ use ysearch_service::control::{
 use ysearch_store::Bucket;
 
 use super::process::{Process, ServerOptions};
+
+const CLAIM_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Debug, clap::Args)]
 pub struct ControlRole {
@@ -45,6 +47,7 @@ impl ControlRole {
         };
         let member = Member::start(parts).await?;
         let (no_workers, control) = (Workers::connect(Vec::new())?, Arc::new(member.client()));
+        tokio::spawn(claim_once_formed(control.clone(), bucket.clone()));
         let admin = process.coordinator(bucket, Some(no_workers), None, Some(control)).await?;
         let routes = admin.admin_routes().add_service(member.grpc_service());
 
@@ -59,6 +62,13 @@ impl ControlRole {
         let serving = process.serve(&role, listener, routes.into_axum_router());
         let ((), ended) = tokio::join!(serving, life);
         Ok(ended?)
+    }
+}
+
+/// Without waiting for the first write, before which a `serve` could take the empty bucket.
+async fn claim_once_formed(control: Arc<dyn Control>, bucket: Bucket) {
+    while claim_bucket(&*control, &bucket).await.is_err_and(|error| error.is_retryable()) {
+        tokio::time::sleep(CLAIM_PAUSE).await;
     }
 }
 

@@ -3,6 +3,7 @@
 mod config;
 mod control;
 mod first_run;
+mod memory;
 mod process;
 mod roles;
 mod serve;

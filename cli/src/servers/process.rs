@@ -57,6 +57,7 @@ pub fn run(server: impl Future<Output = Result<()>>) -> Result<()> {
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
     let targets = targets.parse::<Targets>().context("YSEARCH_LOG")?;
     tracing_subscriber::registry().with(log.with_filter(targets)).init();
+    super::memory::look_after();
     // Many systems start a process with 1,024, which a few hundred connections and files exceed.
     rlimit::increase_nofile_limit(u64::MAX).ok();
     // Workers rank on all threads but one, which keeps connections and Raft answered.
