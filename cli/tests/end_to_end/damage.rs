@@ -5,13 +5,16 @@ use std::{collections::BTreeSet, fs, path::Path};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
-use crate::harness::{Server, files_under};
+use crate::{
+    cluster::Store,
+    harness::{Server, files_under},
+};
 
 /// Enough for a segment whose families are files of their own.
 const DOCUMENTS: u32 = 4000;
 
-fn loaded() -> Server {
-    let (server, mut random) = (Server::serve(), StdRng::seed_from_u64(6));
+fn loaded(server: Server) -> Server {
+    let mut random = StdRng::seed_from_u64(6);
     let documents = (0..DOCUMENTS).map(|id| {
         let words = (0..60).map(|_| format!(" w{}", random.random_range(0..20_000)));
         json!({"id": id, "body": format!("every document{}", String::from_iter(words)), "n": id})
@@ -48,7 +51,7 @@ fn remove(path: &Path, _: &[u8]) {
 
 #[test]
 fn harm_to_any_family_names_the_object() {
-    let mut server = loaded();
+    let mut server = loaded(Server::serve());
     let sound = answers(&server);
     assert!(sound.iter().all(|answer| answer.0 == 200), "{sound:?}");
     let bucket = server.data().join("bucket");
@@ -82,10 +85,17 @@ fn harm_to_any_family_names_the_object() {
 
 #[test]
 fn the_cache_changes_no_answer() {
-    let mut server = loaded();
+    // Only a bucket outside the data folder gets a cache on disk.
+    let store = Store::folder();
+    let mut server = loaded(store.start(&["serve", "--set", "cache.disk_bytes=16MiB"]));
     let cold = answers(&server);
     assert_eq!(cold[0].1[1], DOCUMENTS);
     assert_eq!(answers(&server), cold);
+    server.terminate();
+    server.restart();
+    assert_eq!(answers(&server), cold);
+    server.kill();
+    fs::remove_dir_all(server.data().join("cache")).unwrap();
     server.arguments.extend(["--set", "cache.memory_bytes=0"].map(String::from));
     server.restart();
     assert_eq!(answers(&server), cold);

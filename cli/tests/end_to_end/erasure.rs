@@ -9,11 +9,14 @@ use ysearch_store::{BlockCache, Bucket};
 
 use crate::{
     cluster::Store,
-    harness::{Server, eventually, files_under},
+    harness::{eventually, files_under},
 };
 
 const SECRET: &str = "zyxsecret";
-const NO_HORIZONS: [&str; 6] = [
+/// No horizon to wait for, a spool that stays until it is flushed, and a cache that is quick to scan.
+const SETTINGS: [&str; 8] = [
+    "cache.disk_bytes=16MiB",
+    "ingest.seal_age=1h",
     "gc.sweep_enabled=true",
     "gc.quarantine_age=0s",
     "gc.max_stream_lifetime=0s",
@@ -69,10 +72,10 @@ async fn packed_traces(folder: &Path) -> BTreeSet<&'static str> {
 fn the_erasure_steps_leave_no_trace() {
     let store = Store::folder();
     let bucket = Path::new(&store.url);
-    let mut server: Server = store.server(&["serve"]);
+    let mut server = store.server(&["serve"]);
     server
         .arguments
-        .extend(NO_HORIZONS.iter().flat_map(|setting| ["--set", setting]).map(String::from));
+        .extend(SETTINGS.iter().flat_map(|setting| ["--set", setting]).map(String::from));
     server.restart();
     let person = json!({"id": "gone", "name": SECRET, "_payload": "enl4c2VjcmV0"});
     let others = (0..50).map(|id| json!({"id": id, "name": format!("kept {id}")}));
