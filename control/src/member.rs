@@ -123,7 +123,7 @@ impl Member {
 
     /// Calls this member directly, and the others over the network.
     pub fn client(&self) -> ControlClient {
-        ControlClient::new(Arc::new(self.clone()), self.core.identity.seeds.values().cloned())
+        self.core.client.with_transport(Arc::new(self.clone()))
     }
 
     /// Answers the calls that arrive on one connection.

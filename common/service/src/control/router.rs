@@ -59,6 +59,11 @@ impl ControlClient {
         Self { patience, ..self.clone() }
     }
 
+    /// A client that shares all that this one has learned and will learn.
+    pub fn with_transport(&self, transport: Arc<dyn Transport>) -> Self {
+        Self { transport, ..self.clone() }
+    }
+
     /// Adds a member to those that may be asked.
     pub fn learn(&self, address: &str) -> Arc<str> {
         let mut members = self.known.members.lock();
