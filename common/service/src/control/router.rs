@@ -118,7 +118,10 @@ impl ControlClient {
             }
             if Instant::now() >= deadline {
                 self.known.leaders.lock().remove(&group);
-                causes.extend(asked.into_iter().map(|silent| (silent, "no reply".into())));
+                // An earlier answer says more than an attempt that the deadline cut short.
+                for silent in asked {
+                    causes.entry(silent).or_insert_with(|| "no reply".into());
+                }
                 return Err(unavailable(causes));
             }
             turns += 1;
