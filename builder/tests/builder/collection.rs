@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 use ysearch_builder::{Schedule, recover};
 use ysearch_service::{
-    builder::{Builder, Peer, Proposal, Verdict},
+    builder::{Builder, Compaction, Peer, Proposal, Verdict},
     control::Head,
 };
 use ysearch_store::{Method, names};
@@ -21,7 +21,7 @@ use crate::{
 async fn litter(node: &Node) {
     node.push(&many(2, "old")).await.unwrap();
     node.put("1", "new").await;
-    node.compact().await;
+    node.builder.compact(&ns(), Compaction { full: true, purge_deleted: false }).await.unwrap();
 }
 
 fn eager_but(setting: &str) -> Vec<&str> {
