@@ -150,6 +150,8 @@ async fn elections_while_busy<S: System>() -> Result<u64> {
     let folder = TempDir::new()?;
     let system = S::start(folder.path()).await?;
     let clients = vec![system.connect(system.leader().await?)?; CLIENTS];
+    // Members report their counts with their pings, and the founding election must be in by now.
+    write_for::<S>(&clients, WARM_UP).await?;
     let before = system.elections().await?;
     IS_BUSY.store(true, Relaxed);
     for _ in 0..2 * std::thread::available_parallelism()?.get() {
@@ -158,5 +160,6 @@ async fn elections_while_busy<S: System>() -> Result<u64> {
     let written = write_for::<S>(&clients, Duration::from_secs(20)).await;
     IS_BUSY.store(false, Relaxed);
     written?;
+    sleep(WARM_UP).await;
     Ok(system.elections().await? - before)
 }

@@ -1,11 +1,16 @@
 //! Packs the commands that gather during one Raft round into the next round's log entry.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use openraft::{
     ReadPolicy,
     errors::{ClientWriteError, ForwardReason, RaftError},
 };
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, timeout_at},
+};
 use tokio_util::task::AbortOnDropHandle;
 use ysearch_service::control::protocol::encode;
 
@@ -17,6 +22,11 @@ use crate::{
 const WAITING_COMMANDS: usize = 1024;
 /// An entry is closed once it has this much.
 const ENTRY_BYTES: usize = 256 << 10;
+
+/// Callers that were just answered tend to come straight back. With at least this many, the next
+/// entry waits up to [`LINGER`] for them, or the first to return would make the rest miss a round.
+const MIN_CROWD: usize = 8;
+const LINGER: Duration = Duration::from_millis(1);
 
 type Waiting = (Bytes, oneshot::Sender<Result<Outcome, String>>);
 
@@ -40,6 +50,7 @@ impl Proposer {
 }
 
 async fn run(raft: Raft, mut waiting: mpsc::Receiver<Waiting>) {
+    let (mut crowd, mut patience) = (0, Instant::now());
     while let Some(first) = waiting.recv().await {
         let (mut commands, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
         let mut next = Some(first);
@@ -49,12 +60,20 @@ async fn run(raft: Raft, mut waiting: mpsc::Receiver<Waiting>) {
                 commands.push(command);
                 callers.push(caller);
             }
-            next = if bytes < ENTRY_BYTES { waiting.try_recv().ok() } else { None };
+            next = match bytes < ENTRY_BYTES {
+                true if crowd >= MIN_CROWD && callers.len() < crowd => {
+                    timeout_at(patience, waiting.recv()).await.ok().flatten()
+                }
+                true => waiting.try_recv().ok(),
+                false => None,
+            };
         }
         if callers.is_empty() {
             continue;
         }
-        match write(&raft, Proposal(commands)).await {
+        let written = write(&raft, Proposal(commands)).await;
+        (crowd, patience) = (callers.len() + waiting.len(), Instant::now() + LINGER);
+        match written {
             Ok(outcomes) => {
                 for (caller, outcome) in callers.into_iter().zip(outcomes) {
                     drop(caller.send(Ok(outcome)));
