@@ -118,7 +118,14 @@ pub fn build(
         ordinal: ordinals[at],
         tombstone: records[at].source.is_none(),
     };
-    let key_run: Vec<_> = KeyPage::paginate(winners.into_iter().map(entry)).collect();
+    let loaded = winners.chunks(ROWS_LOADED_AHEAD).flat_map(|winners| {
+        let touch = |&(_, at): &(_, usize)| {
+            records[at].stamp.0 ^ records[at].key.len() as u64 ^ u64::from(ordinals[at])
+        };
+        black_box(winners.iter().map(touch).fold(0, |all, bits| all ^ bits));
+        winners
+    });
+    let key_run: Vec<_> = KeyPage::paginate(loaded.copied().map(entry)).collect();
     key_run.iter().for_each(|page| writer.key_page(page));
     let Written { summary, commit, files } = writer.finish()?;
     Ok(BuiltSegment { summary, commit, files, key_run, superseded })

@@ -18,7 +18,7 @@ use crate::container::{BlockIndex, Family, ListWriter, LoneBlock, Output};
 const LEVEL: i32 = 2;
 const DICTIONARY_BYTES: usize = 32 << 10;
 /// Training takes time in proportion to this.
-const SAMPLE_BYTES: usize = 256 << 10;
+const SAMPLE_BYTES: usize = 160 << 10;
 /// Below this, a dictionary costs more than it saves.
 const LEAST_BYTES_FOR_DICTIONARY: usize = 4 << 20;
 
