@@ -37,13 +37,16 @@ pub fn ysearch(role: &str, address: &str, data: &Path, store: impl AsRef<OsStr>)
     command
 }
 
-/// A control plane of three, whose bucket is the folder `bucket` in `folder`.
-pub fn start_members(folder: &Path) -> Result<Vec<Server>> {
+/// A control plane of three, whose bucket is the folder `bucket` in `folder` unless it is given
+/// MinIO's address.
+pub fn start_members(folder: &Path, minio: Option<&str>) -> Result<Vec<Server>> {
     let addresses: [_; 3] = free_addresses()?;
     let peers = format!("1={},2={},3={}", addresses[0], addresses[1], addresses[2]);
+    let store = minio.map_or_else(|| folder.join("bucket"), |_| Minio::STORE.into());
     let start = |(id, address): (u64, &String)| {
         let data = folder.join(format!("control-{id}"));
-        let mut command = ysearch("control", address, &data, folder.join("bucket"));
+        let mut command = ysearch("control", address, &data, &store);
+        command.envs(minio.map(Minio::environment).into_iter().flatten());
         command.args(["--id", &id.to_string(), "--peers", &peers]);
         Server::start(command, address, folder)
     };

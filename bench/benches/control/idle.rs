@@ -70,7 +70,7 @@ pub async fn run() -> Result<()> {
 }
 
 fn start(folder: &Path, bucket: &str) -> Result<Vec<(&'static str, Server)>> {
-    let members = start_members(folder)?;
+    let members = start_members(folder, Some(bucket))?;
     let control = Vec::from_iter(members.iter().map(|member| member.address.as_str())).join(",");
     let [first, second, worker, coordinator] = free_addresses()?;
     let builders = format!("{first},{second}");

@@ -1,6 +1,6 @@
 //! The control plane beside etcd, as three processes each, and a cluster of idle namespaces.
 //!
-//! Arguments choose among `writes`, `failover`, `busy` and `idle`; without any, all run.
+//! Arguments choose among `writes`, `failover`, `busy`, `log` and `idle`; without any, all run.
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark reads the real clock")]
 
@@ -23,6 +23,9 @@ async fn main() -> Result<()> {
     }
     if is_chosen("busy") {
         raft::busy().await?;
+    }
+    if is_chosen("log") {
+        ours::log_size().await?;
     }
     if is_chosen("idle") {
         idle::run().await?;

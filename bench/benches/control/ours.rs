@@ -31,7 +31,7 @@ impl System for Ours {
     type Client = ControlClient;
 
     async fn start(folder: &Path) -> Result<Self> {
-        let members = start_members(folder)?;
+        let members = start_members(folder, None)?;
         let admin =
             ControlClient::connect(members.iter().map(|member| member.address.clone()).collect())?;
         admin.record_claim(Claim { number: 1, recovering: false }).await?;
@@ -67,4 +67,28 @@ impl System for Ours {
         let stamped = stamp(client, key, Bytes::new()).await?;
         Ok(stamped.retried.then_some(stamped.memo))
     }
+}
+
+/// A stamp without a key leaves nothing in the state, so whatever grows here is the log.
+pub async fn log_size() -> Result<()> {
+    const STRETCHES: usize = 6;
+    const CLIENTS: usize = 16;
+    const WRITES_PER_CLIENT: usize = 1500;
+    let folder = tempfile::tempdir()?;
+    let (ours, namespace) = (Ours::start(folder.path()).await?, namespace()?);
+    let write = async |_| {
+        for _ in 0..WRITES_PER_CLIENT {
+            let batch = Batch { memo: vec![7; Batch::MAX_MEMO_BYTES].into(), ..Batch::default() };
+            ours.admin.stamp(&namespace, batch).await?;
+        }
+        anyhow::Ok(())
+    };
+    println!("\n| MB written to the log | MB of a member's database |\n|--:|--:|");
+    for stretch in 1..=STRETCHES {
+        futures::future::try_join_all((0..CLIENTS).map(write)).await?;
+        let written = stretch * CLIENTS * WRITES_PER_CLIENT * Batch::MAX_MEMO_BYTES;
+        let size = folder.path().join("control-1/control/db").metadata()?.len();
+        println!("| {} | {} |", written / 1_000_000, size / 1_000_000);
+    }
+    Ok(())
 }

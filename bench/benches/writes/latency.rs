@@ -20,7 +20,7 @@ const TIMED_WRITES: usize = 1000;
 
 pub fn takeover() -> Result<()> {
     let folder = TempDir::new()?;
-    let (members, bucket) = (start_members(folder.path())?, folder.path().join("bucket"));
+    let (members, bucket) = (start_members(folder.path(), None)?, folder.path().join("bucket"));
     let control = Vec::from_iter(members.iter().map(|member| member.address.clone()));
     let start = |role: &str, name: &str, arguments: &[&str]| {
         setup::start(role, &folder.path().join(name), &bucket, |command| {
