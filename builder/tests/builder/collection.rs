@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 use ysearch_builder::{Schedule, recover};
 use ysearch_service::{
-    builder::{Builder, Compaction, Peer, Proposal, Verdict},
+    builder::{Builder, Peer, Proposal, Verdict},
     control::Head,
 };
 use ysearch_store::{Method, names};
@@ -17,11 +17,14 @@ use crate::{
     world::{EAGER_GC, Node, World, document, eventually, many, ns},
 };
 
-/// Leaves two segments that only earlier generations hold.
+/// Two pushes, and the two rewrites of a purge.
+const LITTERED_SEGMENTS: usize = 4;
+
+/// Leaves segments of which the head holds only the last.
 async fn litter(node: &Node) {
     node.push(&many(2, "old")).await.unwrap();
     node.put("1", "new").await;
-    node.builder.compact(&ns(), Compaction { full: true, purge_deleted: false }).await.unwrap();
+    node.compact().await;
 }
 
 fn eager_but(setting: &str) -> Vec<&str> {
@@ -64,7 +67,7 @@ async fn each_default_alone_keeps_every_segment_and_all_together_delete_nothing(
         let node = world.node().await;
         litter(&node).await;
         node.sweep().await;
-        assert_eq!(world.stored_segments().await, 3, "{cautious}");
+        assert_eq!(world.stored_segments().await, LITTERED_SEGMENTS, "{cautious}");
     }
     let world = World::new().await;
     let node = world.node().await;
@@ -90,7 +93,7 @@ async fn a_sweep_goes_by_the_more_cautious_of_its_proposal_and_today() {
         assert!(node.collect().await.proposed.objects > 2);
         world.set(&sweeping);
         world.node_on(node.kill()).await.sweep().await;
-        assert_eq!(world.stored_segments().await, 3, "{proposing:?} {sweeping:?}");
+        assert_eq!(world.stored_segments().await, LITTERED_SEGMENTS, "{proposing:?} {sweeping:?}");
     }
 }
 
