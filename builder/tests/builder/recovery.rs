@@ -81,9 +81,11 @@ async fn a_write_that_the_old_plane_acknowledges_during_a_recovery_is_adopted() 
     let (recovery, ()) = tokio::join!(recovery, async {
         gate.reached().await;
         node.put("b", "x").await;
+        let late = "late".parse().unwrap();
+        node.builder.push(&late, push_of(&document("a", "x"))).await.unwrap();
         gate.open();
     });
-    recovery.unwrap();
+    assert_eq!(recovery.unwrap().namespaces.len(), 2, "one was created just before the claim");
     assert_eq!(new.texts().await, ["a=x", "b=x"]);
 
     // This one has checked the claims, but `latest` does not name it when the recovery lists.
