@@ -31,6 +31,13 @@ pub fn binary() -> PathBuf {
     std::env::var_os("YSEARCH").unwrap_or_else(built).into()
 }
 
+/// A script of this folder, in the environment that `bench/run` has put on the `PATH`.
+pub fn python(script: &str) -> Command {
+    let mut command = Command::new("python3");
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    command
+}
+
 pub fn ysearch(role: &str, address: &str, data: &Path, store: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(binary());
     command.args([role, "--listen", address, "--data"]).arg(data).arg("--store").arg(store);

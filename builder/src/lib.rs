@@ -22,3 +22,5 @@ pub use claims::{BucketOwner, claim_bucket};
 pub use local::{LocalBuilder, Parts};
 pub use maintain::Schedule;
 pub use recovery::{Recovery, recover};
+#[cfg(feature = "testing")]
+pub use {ingest::decode_spool, steps::Lapse};

@@ -1,6 +1,6 @@
-//! What clients asked and what they were told. It is printed as it happens.
+//! What clients asked and what they were told. It is written out as it happens.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, io::Write, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -38,7 +38,7 @@ pub enum Call {
 pub enum Outcome {
     /// A write may take effect at any later time, or never.
     Unknown(String),
-    /// An error that no fault of the simulation excuses.
+    /// An error that no fault excuses.
     Broken(String),
     Written,
     Got(Option<u64>),
@@ -62,11 +62,23 @@ pub struct Operation {
     /// Places in the one order of all calls and returns.
     pub called: u64,
     pub returned: u64,
+    pub began: Duration,
+    pub took: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub about: String,
+    pub began: Duration,
+    pub healed: Option<Duration>,
 }
 
 pub struct History {
     started: Instant,
-    recorded: Mutex<(u64, Vec<Operation>)>,
+    /// How many events there have been, and where they are written.
+    events: Mutex<(u64, Box<dyn Write + Send>)>,
+    operations: Mutex<Vec<Operation>>,
+    faults: Mutex<Vec<Fault>>,
 }
 
 impl Space {
@@ -86,16 +98,40 @@ impl Listing {
 }
 
 impl History {
-    pub fn new() -> Self {
-        Self { started: Instant::now(), recorded: Mutex::default() }
+    pub fn new(output: impl Write + Send + 'static) -> Self {
+        let (operations, faults) = Default::default();
+        Self {
+            started: Instant::now(),
+            events: Mutex::new((0, Box::new(output))),
+            operations,
+            faults,
+        }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
     }
 
     /// Gives the event's place.
     pub fn note(&self, event: impl fmt::Display) -> u64 {
-        let place = &mut self.recorded.lock().0;
+        let (place, output) = &mut *self.events.lock();
         *place += 1;
-        println!("{:>7.3} #{place} {event}", self.started.elapsed().as_secs_f64());
+        let line = format!("{:>7.3} #{place} {event}\n", self.elapsed().as_secs_f64());
+        output.write_all(line.as_bytes()).expect("the history can be written");
         *place
+    }
+
+    pub fn fault(&self, about: impl fmt::Display) {
+        self.note(format_args!("FAULT {about}"));
+        let (about, began) = (about.to_string(), self.elapsed());
+        self.faults.lock().push(Fault { about, began, healed: None });
+    }
+
+    pub fn heal(&self) {
+        self.note("HEAL");
+        for fault in self.faults.lock().iter_mut() {
+            fault.healed.get_or_insert(self.elapsed());
+        }
     }
 
     pub async fn record(
@@ -104,15 +140,20 @@ impl History {
         call: Call,
         work: impl Future<Output = Outcome>,
     ) -> Outcome {
-        let called = self.note(format_args!("{space} {call:?}"));
+        let (called, began) = (self.note(format_args!("{space} {call:?}")), self.elapsed());
         let outcome = work.await;
         let returned = self.note(format_args!("  #{called} gave {outcome:?}"));
-        let operation = Operation { space, call, outcome: outcome.clone(), called, returned };
-        self.recorded.lock().1.push(operation);
+        let (took, kept) = (self.elapsed() - began, outcome.clone());
+        let operation = Operation { space, call, outcome: kept, called, returned, began, took };
+        self.operations.lock().push(operation);
         outcome
     }
 
     pub fn operations(&self) -> Vec<Operation> {
-        self.recorded.lock().1.clone()
+        self.operations.lock().clone()
+    }
+
+    pub fn faults(&self) -> Vec<Fault> {
+        self.faults.lock().clone()
     }
 }

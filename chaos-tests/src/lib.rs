@@ -1,74 +1,19 @@
-//! Tries to break the product's promises: the real control, builder, worker and coordinator code,
-//! on a simulated clock, network, disk and bucket. It may depend on every library crate.
+//! Tries to break the product's promises. It may depend on every library crate.
 //!
-//! - `world`: the processes, and what stands in for their surroundings.
-//! - `workload`, `nemesis`: what clients do, and what goes wrong meanwhile.
-//! - `history`, `check`: what the clients saw, and whether the promises allow it.
-//! - `planted`: faults that the checkers must catch.
+//! - `simulation`: the real roles in one thread, on a simulated clock, network, disk and bucket.
+//! - `real`: the binary on MinIO, each process in a network namespace.
+//! - `workload`: what clients do to either.
+//! - `history`, `check`, `timeline`: what they saw, whether the promises allow it, and a picture.
+//! - [`fuzz`]: what the fuzzer feeds to each parser.
 
 mod check;
-mod fixed_randomness;
+mod dice;
+pub mod fuzz;
 mod history;
-mod nemesis;
-mod planted;
-mod run;
+mod real;
+mod simulation;
+mod timeline;
 mod workload;
-mod world;
 
-use std::{
-    io,
-    process::{Command, ExitCode},
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-};
-
-use clap::Parser;
-
-use crate::planted::Planted;
-
-/// Simulates a cluster under faults, and checks what its clients saw.
-#[derive(Parser)]
-struct Arguments {
-    /// The first seed
-    seed: u64,
-    /// Run this many seeds and print only the failures. Without it, print one seed's history
-    #[arg(long)]
-    count: Option<u64>,
-    /// Plant a fault, to see a checker catch it
-    #[arg(long)]
-    plant: Option<Planted>,
-}
-
-/// Runs what the command line asks for.
-pub fn simulate() -> io::Result<ExitCode> {
-    let Arguments { seed, count, plant } = Arguments::parse();
-    let has_passed = match count {
-        Some(count) => run_many(seed, count)?,
-        None => run::run(seed, plant)?,
-    };
-    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Each seed has a process of its own, since libraries keep random state in statics.
-fn run_many(first: u64, count: u64) -> io::Result<bool> {
-    let (taken, failed) = (AtomicU64::new(0), AtomicU64::new(0));
-    let plant = Vec::from_iter(std::env::args().skip_while(|word| word != "--plant").take(2));
-    let work = || -> io::Result<()> {
-        while let Some(offset) = Some(taken.fetch_add(1, Relaxed)).filter(|next| *next < count) {
-            let seed = first.wrapping_add(offset).to_string();
-            let run = Command::new(std::env::current_exe()?).arg(&seed).args(&plant).output()?;
-            if !run.status.success() {
-                failed.fetch_add(1, Relaxed);
-                println!("seed {seed}: {}", String::from_utf8_lossy(&run.stderr).trim());
-            }
-        }
-        Ok(())
-    };
-    let threads = std::thread::available_parallelism()?.get();
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("it only runs commands"))
-    })?;
-    let failed = failed.into_inner();
-    println!("{} of {count} seeds passed", count - failed);
-    Ok(failed == 0)
-}
+pub use real::soak;
+pub use simulation::simulate;

@@ -2,61 +2,115 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::TryStreamExt;
+use async_trait::async_trait;
+use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use tonic::Request;
-use ysearch_builder::LocalBuilder;
-use ysearch_coordinator::Coordinator;
-use ysearch_model::{DocumentId, NamespaceName, Version};
+use ysearch_model::NamespaceName;
 use ysearch_proto::v1::{
-    Consistency, GetDocumentRequest, Hit, NamespaceRequest, SearchRequest, SearchResponse,
-    namespaces_server::Namespaces, search_server::Search,
+    Consistency, Document, GetDocumentRequest, Hit, Query, SearchRequest, SearchResponse,
+    StreamResponse, query::Form,
 };
-use ysearch_service::{
-    ErrorCode, ServiceError, ServiceResult,
-    builder::{Builder, Delete, Flush, Push, WriteOptions, WriteState},
-    control::Control,
-};
+use ysearch_service::{ErrorCode, ServiceError, ServiceResult, builder::Flush};
 
 use crate::{
-    history::{Call, Listing, Operation, Outcome, Space},
-    world::{BUILDERS, Life, READERS, World},
+    dice::Dice,
+    history::{Call, History, Listing, Operation, Outcome, Space},
 };
 
 const HOT_KEYS: u64 = 3;
-const PAGE: u64 = 12;
+const OPERATOR_ATTEMPTS: usize = 20;
 const WRITE_PATIENCE: Duration = Duration::from_secs(6);
+/// From a heal to the first write of each namespace.
+const RECOVERY: Duration = Duration::from_secs(5);
 /// A read that ends sooner than this is well within every horizon.
 const QUICK: Duration = Duration::from_secs(2);
+/// Starts the keys of the documents that are there only to make streams long.
+pub const BALLAST: &str = "ballast-";
 
-type Reader = (String, Coordinator);
+/// Horizons so short that merges, sweeps, snapshots of Raft and idle closes all happen in one run.
+pub const SETTINGS: &[&str] = &[
+    "catalog.retention=3s",
+    "compaction.interval=2s",
+    "compaction.min_age=1s",
+    "control.idle_close=3s",
+    "control.kept_log_entries=16",
+    "follower.generation_overlap=3s",
+    "follower.max_staleness=3s",
+    "gc.grace=1s",
+    "gc.max_stream_lifetime=5s",
+    "gc.min_upload_age=3s",
+    "gc.quarantine_age=2s",
+    "gc.sweep_enabled=true",
+    "ingest.seal_age=1s",
+    "search.shard_bytes=1",
+];
 
-pub struct Client {
-    world: Arc<World>,
-    life: Life,
+/// A cluster as its clients reach it. Each call goes to any of the processes that take it.
+#[async_trait]
+pub trait Cluster: Send + Sync + 'static {
+    fn dice(&self) -> &Dice;
+
+    fn history(&self) -> &History;
+
+    /// How many documents each namespace has beside those of the workload.
+    fn ballast(&self) -> usize;
+
+    /// How many documents a page of a cursor has.
+    fn page(&self) -> u64;
+
+    /// How often the control plane was lost, and with it the memory of batches.
+    fn recoveries(&self) -> u64;
+
+    /// Horizons are measured on the wall clock, so after a jump a reader may outlast one.
+    fn have_clocks_jumped(&self) -> bool;
+
+    /// The puts that were answered `spooled` by a builder that still has its disk.
+    fn spooled(&self) -> Vec<(Space, String)>;
+
+    /// One attempt, which ends when the write is published.
+    async fn write(&self, space: Space, call: &Call, flush: Flush) -> ServiceResult<()>;
+
+    async fn get(&self, request: GetDocumentRequest) -> ServiceResult<Document>;
+
+    /// With the name of the process that answered.
+    async fn search(&self, request: SearchRequest) -> ServiceResult<(String, SearchResponse)>;
+
+    async fn stream(&self, request: SearchRequest) -> ServiceResult<(String, Vec<StreamResponse>)>;
+
+    async fn verify(&self, space: Space) -> ServiceResult<()>;
+
+    /// Whether the key's locator is that of a document.
+    async fn locates(&self, space: Space, key: &str) -> ServiceResult<bool>;
 }
+
+#[derive(Clone)]
+pub struct Client(pub Arc<dyn Cluster>);
 
 pub fn name_of(space: Space) -> NamespaceName {
     space.to_string().parse().expect("it is a plain word")
 }
 
-impl Client {
-    pub fn new(world: Arc<World>) -> Self {
-        Self { life: world.life("client"), world }
+/// What a put sends.
+pub fn document_of(space: Space, key: &str, value: u64) -> String {
+    let mut document = json!({"id": key, "value": value});
+    if space == Space::Versioned {
+        document["_version"] = value.into();
     }
+    document.to_string()
+}
 
+impl Client {
     pub async fn work(self, until: Instant) {
-        let weather = &self.world.weather;
-        let mut added = Vec::new();
+        let (dice, mut added) = (self.0.dice(), Vec::new());
         while Instant::now() < until {
-            let space = weather.pick(&Space::ALL);
-            let key = format!("hot-{}", weather.roll(0..HOT_KEYS));
-            match weather.roll(0..100) {
+            let space = dice.pick(&Space::ALL);
+            let key = format!("hot-{}", dice.roll(0..HOT_KEYS));
+            match dice.roll(0..100) {
                 0..25 => self.put(space, key).await,
                 25..35 => self.delete(space, key).await,
                 35..55 => {
-                    added.push((space, format!("set-{}", weather.roll(0..1 << 32))));
+                    added.push((space, format!("set-{}", dice.roll(0..1 << 32))));
                     self.put(space, added[added.len() - 1].1.clone()).await
                 }
                 55..60 if !added.is_empty() => {
@@ -64,20 +118,31 @@ impl Client {
                     self.delete(space, key).await
                 }
                 55..80 => self.get(space, key).await,
-                _ => self.list(space, weather.chance(50)).await,
+                _ => self.list(space, dice.chance(50), dice.chance(50)).await,
             };
-            weather.pause(0..300).await;
+            dice.pause(0..300).await;
+        }
+    }
+
+    /// To be called at a heal. Gives how long it took until every namespace had taken a write.
+    pub async fn progress(&self) -> Result<Duration, String> {
+        let healed = Instant::now();
+        let key = format!("healed-{}", self.fresh_value());
+        let outcomes = join_all(Space::ALL.map(|space| self.put(space, key.clone()))).await;
+        let took = healed.elapsed();
+        match outcomes.iter().all(|outcome| *outcome == Outcome::Written) && took <= RECOVERY {
+            true => Ok(took),
+            false => Err(format!("progress: {took:?} after a heal, writes gave {outcomes:?}")),
         }
     }
 
     /// Unique, and roughly rising: as a version it is often below one that is stored already.
     fn fresh_value(&self) -> u64 {
-        let now_ms = self.world.started.elapsed().as_millis() as u64;
-        (now_ms + self.world.weather.roll(0..4000)) * 1_000_000
-            + self.world.weather.roll(0..1_000_000)
+        let (now_ms, dice) = (self.0.history().elapsed().as_millis() as u64, self.0.dice());
+        (now_ms + dice.roll(0..4000)) * 1_000_000 + dice.roll(0..1_000_000)
     }
 
-    pub async fn put(&self, space: Space, key: String) -> Outcome {
+    async fn put(&self, space: Space, key: String) -> Outcome {
         self.write(space, Call::Put { key, value: self.fresh_value() }).await
     }
 
@@ -85,46 +150,23 @@ impl Client {
         self.write(space, Call::Delete { key, value: self.fresh_value() }).await
     }
 
-    /// Retries with the same idempotency key, on any builder.
+    /// Retries under one idempotency key.
     async fn write(&self, space: Space, call: Call) -> Outcome {
-        let (world, started) = (&self.world, Instant::now());
-        let recoveries = *world.recoveries.lock();
-        let flush = world.weather.pick(&[Flush::Now, Flush::Now, Flush::Wait, Flush::No]);
+        let (cluster, started, recoveries) = (&self.0, Instant::now(), self.0.recoveries());
+        let flush = cluster.dice().pick(&[Flush::Now, Flush::Now, Flush::Wait, Flush::No]);
         let attempts = async {
             loop {
-                let builder = world.weather.pick(&BUILDERS);
-                let error = match self.attempt(builder, space, &call, flush).await {
-                    Ok(()) => return Outcome::Written,
-                    Err(error) => error,
+                let Err(error) = cluster.write(space, &call, flush).await else {
+                    return Outcome::Written;
                 };
-                world.weather.pause(10..100).await;
-                let is_remembered = *world.recoveries.lock() == recoveries;
+                cluster.dice().pause(10..100).await;
+                let is_remembered = cluster.recoveries() == recoveries;
                 if !error.is_retryable() || !is_remembered || started.elapsed() > WRITE_PATIENCE {
                     return failure(error, false);
                 }
             }
         };
-        world.history.record(space, call.clone(), attempts).await
-    }
-
-    async fn attempt(
-        &self,
-        builder: &str,
-        space: Space,
-        call: &Call,
-        flush: Flush,
-    ) -> ServiceResult<()> {
-        let (builders, spooled) = (&self.world.builders, self.world.machine(builder).spooled);
-        let state = builders.call(&self.life, builder, (space, call.clone(), flush), send).await?;
-        let WriteState::Spooled(receipt) = state else { return Ok(()) };
-        if let Call::Put { key, .. } = call {
-            spooled.lock().push((space, key.clone()));
-        }
-        self.world.weather.pause(0..700).await;
-        let flush = |builder: Arc<LocalBuilder>, (space, receipt)| async move {
-            builder.flush(&name_of(space), &[receipt]).await.map(drop)
-        };
-        builders.call(&self.life, builder, (space, receipt), flush).await
+        cluster.history().record(space, call.clone(), attempts).await
     }
 
     async fn get(&self, space: Space, key: String) -> Outcome {
@@ -134,54 +176,54 @@ impl Client {
             consistency: Consistency::Strong.into(),
             ..GetDocumentRequest::default()
         };
-        let get = |(_, reader): Reader, request| async move {
-            Ok(value_in(&reader.get_document(Request::new(request)).await?.get_ref().fields_json))
-        };
-        let reader = self.world.weather.pick(&READERS);
         let read = async {
-            match self.world.readers.call(&self.life, reader, request, get).await {
+            match self.0.get(request).await {
                 Err(error) if error.code == ErrorCode::NotFound => Ok(Outcome::Got(None)),
-                value => value.map(|value| Outcome::Got(Some(value))),
+                found => found.map(|found| Outcome::Got(Some(value_in(&found.fields_json)))),
             }
         };
         self.read(space, Call::Get { key }, read).await
     }
 
-    async fn list(&self, space: Space, is_strong: bool) -> Outcome {
+    pub async fn list(&self, space: Space, is_strong: bool, is_streamed: bool) -> Outcome {
         let consistency =
             if is_strong { Consistency::Strong } else { Consistency::Eventual }.into();
         let request = SearchRequest { namespace: space.to_string(), consistency, ..<_>::default() };
-        let weather = &self.world.weather;
         let listing = async {
-            let listing = match weather.chance(50) {
-                true => {
-                    self.world
-                        .readers
-                        .call(&self.life, weather.pick(&READERS), request, stream)
-                        .await
-                }
-                false => self.page_through(request).await,
-            };
-            listing.map(Outcome::Listed)
+            match is_streamed {
+                true => self.stream(request).await,
+                false => self.page_through(request).await.map(Outcome::Listed),
+            }
         };
         self.read(space, Call::List { is_strong }, listing).await
     }
 
+    async fn stream(&self, request: SearchRequest) -> ServiceResult<Outcome> {
+        let (reader, mut batches) = self.0.stream(request).await?;
+        let Some(end) = batches.last_mut().and_then(|batch| batch.end.take()) else {
+            return Ok(Outcome::Broken("a stream ended without its closing line".into()));
+        };
+        let hits = batches.into_iter().flat_map(|batch| batch.hits).map(document);
+        let (mut ballast, documents): (Vec<_>, _) =
+            hits.partition(|(key, _)| key.starts_with(BALLAST));
+        let streamed = ballast.len();
+        ballast.sort_unstable();
+        ballast.dedup();
+        if [streamed, ballast.len()] != [self.0.ballast(); 2] {
+            return Ok(Outcome::Broken(format!("a stream had {streamed} of the ballast")));
+        }
+        Ok(Outcome::Listed(Listing { reader, generations: vec![end.generation], documents }))
+    }
+
     /// Slowly, and from one reader to another.
     async fn page_through(&self, mut request: SearchRequest) -> ServiceResult<Listing> {
-        let search = |(name, reader): Reader, request| async move {
-            Ok((name, reader.search(Request::new(request)).await?.into_inner()))
-        };
-        let (weather, mut listing) = (&self.world.weather, None);
-        request.limit = Some(PAGE);
+        let without_ballast = Query { form: Some(Form::Language("value:*".into())) };
+        request.filter = (self.0.ballast() > 0).then_some(without_ballast);
+        request.limit = Some(self.0.page());
+        let mut listing = None;
         loop {
-            let page = self.world.readers.call(
-                &self.life,
-                weather.pick(&READERS),
-                request.clone(),
-                search,
-            );
-            let (reader, SearchResponse { hits, generation, cursor, .. }) = page.await?;
+            let (reader, SearchResponse { hits, generation, cursor, .. }) =
+                self.0.search(request.clone()).await?;
             let so_far =
                 listing.get_or_insert(Listing { reader, generations: vec![], documents: vec![] });
             so_far.generations.push(generation);
@@ -190,7 +232,7 @@ impl Client {
                 return Ok(so_far.clone());
             }
             request.cursor = cursor;
-            weather.pause(0..400).await;
+            self.0.dice().pause(0..400).await;
         }
     }
 
@@ -203,47 +245,36 @@ impl Client {
         let started = Instant::now();
         let outcome = async {
             let outcome = read.await;
-            let may_be_swept = started.elapsed() > QUICK || *self.world.have_clocks_jumped.lock();
+            let may_be_swept = started.elapsed() > QUICK || self.0.have_clocks_jumped();
             outcome.unwrap_or_else(|error| failure(error, may_be_swept))
         };
-        self.world.history.record(space, call, outcome).await
+        self.0.history().record(space, call, outcome).await
     }
 
     /// With no fault and no write under way: the namespace reads, its objects are whole, it
     /// has what was spooled, and its locators agree with what is live.
     pub async fn audit(&self, space: Space) -> Result<(), String> {
-        let Outcome::Listed(listing) = self.list(space, true).await else {
+        let Outcome::Listed(listing) = self.list(space, true, false).await else {
             return Err(format!("progress: {space} cannot be read after the heal"));
         };
-        let verify = |(_, reader): Reader, namespace| async move {
-            Ok(reader.verify(Request::new(NamespaceRequest { namespace })).await.map(drop)?)
-        };
-        let verified =
-            self.world.readers.call(&self.life, READERS[0], space.to_string(), verify).await;
-        verified.map_err(|error| format!("kept: {error}"))?;
+        self.0.verify(space).await.map_err(|error| format!("kept: {error}"))?;
 
-        let live = listing.by_key();
-        let control = self.world.control(&self.life);
-        let mut operations = self.world.history.operations();
+        let (live, mut operations) = (listing.by_key(), self.0.history().operations());
         operations.retain(|operation| operation.space == space);
-        for (_, key) in BUILDERS
-            .iter()
-            .flat_map(|it| self.world.machine(it).spooled.lock().clone())
-            .filter(|it| it.0 == space)
-        {
+        for (_, key) in self.0.spooled().into_iter().filter(|(of, _)| *of == space) {
             let deletes =
                 |it: &Operation| matches!(&it.call, Call::Delete { key: gone, .. } if *gone == key);
             if !live.contains_key(key.as_str()) && !operations.iter().any(deletes) {
                 return Err(format!("spool: {key} of {space} was spooled and never published"));
             }
         }
-        for operation in &operations {
-            let (Call::Put { key, .. } | Call::Delete { key, .. }) = &operation.call else {
-                continue;
-            };
-            let located = control.locate(&name_of(space), &[DocumentId::of_key(key)]).await;
-            let locator = located.map_err(|error| format!("progress: {error}"))?.locators.pop();
-            if locator.is_some_and(|it| !it.entry.tombstone) != live.contains_key(key.as_str()) {
+        let written = operations.iter().filter_map(|operation| match &operation.call {
+            Call::Put { key, .. } | Call::Delete { key, .. } => Some(key.as_str()),
+            _ => None,
+        });
+        for key in std::collections::BTreeSet::from_iter(written) {
+            let located = self.0.locates(space, key).await;
+            if located.map_err(|error| format!("progress: {error}"))? != live.contains_key(key) {
                 return Err(format!("locators: they disagree with liveness on {key} of {space}"));
             }
         }
@@ -251,41 +282,17 @@ impl Client {
     }
 }
 
-async fn send(
-    builder: Arc<LocalBuilder>,
-    (space, call, flush): (Space, Call, Flush),
-) -> ServiceResult<WriteState> {
-    let options =
-        WriteOptions { flush, idempotency_key: Some(format!("{call:?}")), ..<_>::default() };
-    let is_versioned = space == Space::Versioned;
-    let written = match call {
-        Call::Put { key, value } => {
-            let mut document = json!({"id": key, "value": value});
-            if is_versioned {
-                document["_version"] = value.into();
-            }
-            let push = Push { documents: document.to_string().into(), options, ..Push::default() };
-            builder.push(&name_of(space), push).await
+/// An operator's command is repeated until it works. So many failures mean that it never will.
+pub async fn insist<T, F: Future<Output = ServiceResult<T>>>(
+    command: impl Fn() -> F,
+) -> ServiceResult<T> {
+    for _ in 1..OPERATOR_ATTEMPTS {
+        if let Ok(done) = command().await {
+            return Ok(done);
         }
-        Call::Delete { key, value } => {
-            let version = is_versioned.then(|| Version::integer(value));
-            builder.delete(&name_of(space), Delete { keys: vec![key], version, options }).await
-        }
-        Call::Get { .. } | Call::List { .. } => unreachable!("reads go to readers"),
-    };
-    Ok(written?.state)
-}
-
-async fn stream((reader, api): Reader, request: SearchRequest) -> ServiceResult<Listing> {
-    let mut batches = api.stream(Request::new(request)).await?.into_inner();
-    let mut documents = Vec::new();
-    while let Some(batch) = batches.try_next().await? {
-        documents.extend(batch.hits.into_iter().map(document));
-        if let Some(end) = batch.end {
-            return Ok(Listing { reader, generations: vec![end.generation], documents });
-        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    Err(ServiceError::internal("a stream ended without its closing line"))
+    command().await.map_err(|error| error.context("progress: an operator's command keeps failing"))
 }
 
 fn document(hit: Hit) -> (String, u64) {

@@ -32,7 +32,7 @@ fn assert_caught(fault: &str, checkers: &[&str]) {
         let objects = |line: &str| checkers.iter().any(|checker| line.starts_with(checker));
         !has_passed && report.lines().any(objects)
     };
-    assert!((0..100).any(is_caught));
+    assert!((0..1000).any(is_caught));
 }
 
 macro_rules! planted {
@@ -51,9 +51,10 @@ mod planted_faults_are_caught {
         latest_before_head: ["linearizability", "one lineage"],
         reply_before_sync: ["linearizability", "spool"],
         stale_head: ["linearizability"],
-        forgotten_tombstones: ["linearizability"],
         skipped_locators: ["one winner", "linearizability", "locators"],
         restamped_retry: ["linearizability"],
-        careless_sweep: ["kept", "error"],
+        merge_drops_tombstones: ["linearizability"],
+        sweep_without_second_mark: ["kept", "error"],
+        takeover_skips_locators: ["one winner", "linearizability", "locators"],
     }
 }

@@ -1,26 +1,15 @@
-//! What the first query of a new coordinator and a new worker asks of MinIO, counted by a proxy
-//! that holds requests back until no more are coming. Those that it lets go together are a round.
+//! What the first query of a new coordinator and a new worker asks of MinIO.
 
-use std::{
-    collections::HashSet,
-    fs,
-    io::{self, Read, Write},
-    net::{Shutdown, TcpListener, TcpStream},
-    path::Path,
-    sync::{Arc, Condvar, Mutex},
-    thread,
-    time::Duration,
-};
+use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
-use ysearch_bench::{corpus, processes::Minio};
-
-use crate::{
+use ysearch_bench::{
     clients::{Http, search_body},
+    corpus,
+    processes::Minio, rounds::{Proxy, Tally},
     setup::{self, Readers},
 };
 
-const SILENCE: Duration = Duration::from_millis(150);
 const SMALL_DOCUMENTS: usize = 800;
 /// Three of each class.
 const QUERY_STRIDE: usize = 100;
@@ -31,99 +20,6 @@ const NAMESPACES: [(&str, usize, u32); 4] = [
     ("default", 100_000, 5),
     ("hundred", 12_700, 5),
 ];
-
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    rounds: u32,
-    requests: u32,
-    repeats: u32,
-    polls: u32,
-    bytes: u64,
-}
-
-impl Tally {
-    fn since(self, Self { rounds, requests, repeats, polls, bytes }: Self) -> Self {
-        Self {
-            rounds: self.rounds - rounds,
-            requests: self.requests - requests,
-            repeats: self.repeats - repeats,
-            polls: self.polls - polls,
-            bytes: self.bytes - bytes,
-        }
-    }
-}
-
-#[derive(Clone, Default)]
-struct Proxy {
-    tally: Arc<Mutex<Tally>>,
-    released: Arc<Condvar>,
-    /// The objects and ranges that were asked for.
-    seen: Arc<Mutex<HashSet<String>>>,
-}
-
-impl Proxy {
-    fn start(&self, upstream: String) -> Result<String> {
-        let (listener, proxy) = (TcpListener::bind("127.0.0.1:0")?, self.clone());
-        let address = listener.local_addr()?.to_string();
-        thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let (proxy, upstream) = (proxy.clone(), upstream.clone());
-                thread::spawn(move || proxy.relay(&client, &TcpStream::connect(upstream)?));
-            }
-        });
-        Ok(address)
-    }
-
-    fn tally(&self) -> std::sync::MutexGuard<'_, Tally> {
-        self.tally.lock().expect("nothing panics with it held")
-    }
-
-    /// The last request of a round lets them all go. A hedge is sent beside its first attempt,
-    /// so it is no round of its own, and passes at once.
-    fn hold(&self, request: &str) {
-        let is_poll = request.contains("/latest HTTP");
-        let target =
-            request.lines().filter(|line| line.starts_with("GET") || line.starts_with("range"));
-        let is_new =
-            self.seen.lock().expect("nothing panics with it held").insert(target.collect());
-        let mut tally = self.tally();
-        if !is_new && !is_poll {
-            tally.repeats += 1;
-            return;
-        }
-        tally.requests += 1;
-        tally.polls += u32::from(is_poll);
-        let (round, number) = (tally.rounds, tally.requests);
-        drop(tally);
-        thread::sleep(SILENCE);
-        let mut tally = self.tally();
-        if tally.requests == number {
-            tally.rounds += 1;
-            self.released.notify_all();
-        }
-        drop(self.released.wait_while(tally, |tally| tally.rounds == round));
-    }
-
-    /// Readers send only `GET`s, one at a time on a connection, and each fits in a packet.
-    fn relay(&self, mut client: &TcpStream, mut server: &TcpStream) -> io::Result<()> {
-        client.set_nodelay(true)?;
-        thread::scope(|scope| {
-            scope.spawn(move || {
-                let mut reply = vec![0; 64 << 10];
-                while let Ok(length @ 1..) = server.read(&mut reply) {
-                    self.tally().bytes += length as u64;
-                    drop(client.write_all(&reply[..length]));
-                }
-            });
-            let mut request = [0; 4096];
-            while let Ok(length @ 1..) = client.read(&mut request) {
-                self.hold(&String::from_utf8_lossy(&request[..length]));
-                drop(server.write_all(&request[..length]));
-            }
-            server.shutdown(Shutdown::Both)
-        })
-    }
-}
 
 fn fill(folder: &Path) -> Result<()> {
     let (minio, small) = (Minio::start(folder)?, folder.join("small.jsonl"));
@@ -171,12 +67,7 @@ pub fn run() -> Result<()> {
         let mut tallies = Vec::new();
         for query in setup::queries(None)?.iter().step_by(QUERY_STRIDE) {
             let readers = readers()?;
-            proxy.seen.lock().expect("nothing panics with it held").clear();
-            let ask = || {
-                let before = *proxy.tally();
-                readers.http().search(namespace, &search_body(query))?;
-                anyhow::Ok(proxy.tally().since(before))
-            };
+            let ask = || proxy.count(|| readers.http().search(namespace, &search_body(query)));
             tallies.push(ask()?);
             let warm = ask()?;
             ensure!(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::{
+use ysearch_bench::{
     clients::{CLIENTS, drive, over_http, search_body, search_path},
     setup::{self, CORPUS, Readers},
 };

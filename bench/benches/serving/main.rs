@@ -3,11 +3,8 @@
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark reads the real clock")]
 
-mod clients;
 mod cold;
 mod fan_out;
-mod opensearch;
-mod setup;
 mod streams;
 mod tenants;
 mod throughput;

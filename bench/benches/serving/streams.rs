@@ -11,10 +11,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
-use ysearch_bench::corpus;
-
-use crate::{
+use ysearch_bench::{
     clients::{Http, search_path},
+    corpus,
     setup::{self, CORPUS, Readers},
 };
 

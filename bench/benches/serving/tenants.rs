@@ -8,10 +8,9 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
-use ysearch_bench::corpus;
-
-use crate::{
+use ysearch_bench::{
     clients::{Client, Http, Latencies, drive, in_threads, search_body, search_path},
+    corpus,
     setup::{self, CORPUS, Readers},
 };
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use ysearch_bench::{processes::Server, table::Table};
-
-use crate::{
+use ysearch_bench::{
     clients::{CLIENTS, Client, Http, drive, over_grpc, over_http, search_body, search_path},
     opensearch,
+    processes::Server,
     setup::{self, CORPUS},
+    table::Table,
 };
 
 /// A JVM takes minutes to reach its speed.

@@ -8,12 +8,11 @@ use tantivy::{Index, directory::RamDirectory};
 use ysearch_bench::{
     corpus::{self, Article, SEGMENT_DOCUMENTS},
     table::Table,
+    tantivy_corpus,
     timing::cpu_time,
 };
 use ysearch_model::{CommitStamp, NodeId, Record, Schema, SeededEntropy, SegmentId, Version};
 use ysearch_segment::build;
-
-use crate::peer;
 
 /// About what `push` sends at a time. A batch has one stamp and one minted version.
 const BATCH_DOCUMENTS: usize = 10_000;
@@ -76,7 +75,7 @@ fn build_ours(
 
 /// With its own tokenizer, which is faster for it than ours behind its interface.
 fn build_theirs(articles: &[Article], spent: &mut Spent) -> Result<()> {
-    let (schema, fields) = peer::schema();
+    let (schema, fields) = tantivy_corpus::schema();
     let documents: Vec<_> = articles.iter().map(|article| fields.document(article)).collect();
     let directory = RamDirectory::create();
     let (outcome, time) = cpu_time(|| {

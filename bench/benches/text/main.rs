@@ -1,6 +1,7 @@
 //! Full-text search and segment builds, beside tantivy. Arguments pick rows by a part of their name.
 
 mod build;
+mod features;
 mod ours;
 mod peer;
 mod relevance;
@@ -22,7 +23,7 @@ fn main() -> Result<()> {
     if corpus::is_selected("relevance") {
         relevance::run()?;
     }
-    if !search::is_selected() {
+    if !search::is_selected() && !features::is_selected() {
         return Ok(());
     }
     let served = Served::start("corpus-data")?;
@@ -34,5 +35,12 @@ fn main() -> Result<()> {
     println!(
         "\npush: {documents} documents in {time:.1} s; serve took {cpu:.1} s of CPU and {peak:.0} MB."
     );
-    search::run(&served, &ours, &Peer::open(&sizes)?)
+    let peer = Peer::open(&sizes)?;
+    if search::is_selected() {
+        search::run(&served, &ours, &peer)?;
+    }
+    if features::is_selected() {
+        features::run(&served, &peer.0)?;
+    }
+    Ok(())
 }

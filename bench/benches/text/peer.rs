@@ -4,63 +4,21 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use tantivy::{
-    Index, Searcher, TantivyDocument,
+    Index, Searcher,
     collector::{Count, TopDocs},
-    doc,
-    indexer::NoMergePolicy,
     query::{BooleanQuery, ConstScoreQuery, Query, QueryParser},
-    schema::{FAST, Field, INDEXED, STORED, STRING, Schema, TEXT},
-    tokenizer::{PreTokenizedStream, PreTokenizedString, Token, Tokenizer},
 };
-use ysearch_bench::corpus::{self, Article};
-use ysearch_model::Analyzer;
+use ysearch_bench::{
+    corpus,
+    tantivy_corpus::{OurAnalyzer, fill, schema},
+};
 
 use crate::search::{Answer, Workload};
 
 /// tantivy keeps the factor `k1 + 1` that Lucene dropped.
 const SCORE_FACTOR: f32 = 2.2;
 
-pub struct Fields([Field; 5]);
-
-pub fn schema() -> (Schema, Fields) {
-    let mut schema = Schema::builder();
-    let fields = Fields([
-        schema.add_text_field("id", STRING | STORED),
-        schema.add_text_field("title", TEXT | STORED),
-        schema.add_text_field("body", TEXT | STORED),
-        schema.add_text_field("source", STRING | STORED | FAST),
-        schema.add_i64_field("words", INDEXED | STORED | FAST),
-    ]);
-    (schema.build(), fields)
-}
-
-impl Fields {
-    pub fn document(&self, article: &Article) -> TantivyDocument {
-        let [id, title, body, source, words] = self.0;
-        doc!(
-            id => &*article.id,
-            title => &*article.title,
-            body => &*article.body,
-            source => &*article.source,
-            words => article.words,
-        )
-    }
-}
-
-#[derive(Clone)]
-struct OurAnalyzer;
-
-impl Tokenizer for OurAnalyzer {
-    type TokenStream<'a> = PreTokenizedStream;
-
-    fn token_stream(&mut self, text: &str) -> PreTokenizedStream {
-        let token = |(position, text)| Token { text, position, ..Token::default() };
-        let tokens = Analyzer::default().tokens(text).into_iter().enumerate().map(token).collect();
-        PreTokenizedString { text: String::new(), tokens }.into()
-    }
-}
-
-pub struct Peer(Searcher);
+pub struct Peer(pub Searcher);
 
 impl Peer {
     /// Reuses the index of an earlier run with these sizes.
@@ -102,19 +60,4 @@ impl Peer {
         let scores = hits.into_iter().map(|(score, _)| score / SCORE_FACTOR).collect();
         Ok(Answer { scores, total: total.map(|total| total as u64) })
     }
-}
-
-fn fill(index: &Index, segment_sizes: &[u32]) -> Result<()> {
-    index.tokenizers().register("default", OurAnalyzer);
-    let mut writer = index.writer_with_num_threads(1, 1 << 30)?;
-    writer.set_merge_policy(Box::new(NoMergePolicy));
-    let (corpus, (_, fields)) = (corpus::read("corpus.jsonl")?, schema());
-    let mut lines = corpus.lines();
-    for &size in segment_sizes {
-        for line in lines.by_ref().take(size as usize) {
-            writer.add_document(fields.document(&serde_json::from_str(line)?))?;
-        }
-        writer.commit()?;
-    }
-    Ok(())
 }

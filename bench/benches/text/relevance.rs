@@ -3,14 +3,14 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs,
+    fs::{self, File},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
-use ysearch_bench::corpus;
-use ysearch_proto::v1::SearchRequest;
+use ysearch_bench::{corpus, processes::python};
+use ysearch_proto::v1::{SearchRequest, VectorQuery};
 
 use crate::served::{NAMESPACE, Served};
 
@@ -18,6 +18,7 @@ use crate::served::{NAMESPACE, Served};
 struct Topic {
     id: String,
     text: String,
+    embedding: Vec<f32>,
 }
 
 pub fn run() -> Result<()> {
@@ -34,26 +35,52 @@ pub fn run() -> Result<()> {
             relevant.entry(topic).or_default().insert(document);
         }
     }
+    for (file, field) in [("docs", "body"), ("queries", "text")] {
+        let embedded = corpus::path(&format!("judged-{file}.jsonl"))?;
+        if !embedded.exists() {
+            let plain = File::open(corpus::path(&format!("judged/{file}.jsonl"))?)?;
+            let output = python("data/embed.py").arg(field).stdin(plain).output()?;
+            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            fs::write(embedded, output.stdout)?;
+        }
+    }
+    println!("\n| nDCG@10 | Text | Vector | Hybrid |\n|---|--:|--:|--:|");
     for analyzer in ["unicode-simple-v1", "english-v1"] {
-        println!("\nnDCG@10 with {analyzer}: {:.4}", ndcg(analyzer, &relevant)?);
+        let served = load(analyzer)?;
+        let [text, vector, hybrid] = [[true, false], [false, true], [true, true]]
+            .map(|rankings| ndcg(&served, rankings, &relevant));
+        println!("| {analyzer} | {:.4} | {:.4} | {:.4} |", text?, vector?, hybrid?);
     }
     Ok(())
 }
 
-fn ndcg(analyzer: &str, relevant: &HashMap<&str, HashSet<&str>>) -> Result<f64> {
+fn load(analyzer: &str) -> Result<Served> {
     let (served, schema) =
         (Served::start("judged-data")?, corpus::path("judged-data/schema.json")?);
-    let fields = json!([{"name": "body", "type": "text", "analyzer": analyzer}]);
+    let fields = json!([
+        {"name": "body", "type": "text", "analyzer": analyzer},
+        {"name": "embedding", "type": "vector", "dimensions": 384},
+    ]);
     fs::write(&schema, json!({"unknown_fields": "ignore", "fields": fields}).to_string())?;
     served.run(&["schema", "apply", NAMESPACE, &schema.to_string_lossy()])?;
-    served.push(&corpus::path("judged/docs.jsonl")?)?;
+    served.push(&corpus::path("judged-docs.jsonl")?)?;
+    Ok(served)
+}
+
+fn ndcg(
+    served: &Served,
+    [by_text, by_vector]: [bool; 2],
+    relevant: &HashMap<&str, HashSet<&str>>,
+) -> Result<f64> {
     let (mut sum, mut topics) = (0.0, 0);
-    for line in corpus::read("judged/queries.jsonl")?.lines() {
-        let Topic { id, text } = serde_json::from_str(line)?;
+    for line in corpus::read("judged-queries.jsonl")?.lines() {
+        let Topic { id, text, embedding: values } = serde_json::from_str(line)?;
         let Some(relevant) = relevant.get(&*id) else { continue };
+        let vector = VectorQuery { field: "embedding".into(), values, ..VectorQuery::default() };
         let reply = served.search(SearchRequest {
             namespace: NAMESPACE.into(),
-            text: Some(text),
+            text: by_text.then_some(text),
+            vector: by_vector.then_some(vector),
             ..SearchRequest::default()
         })?;
         let gain = |rank: usize| 1.0 / (rank as f64 + 2.0).log2();

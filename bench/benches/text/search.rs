@@ -128,7 +128,7 @@ pub fn run(served: &Served, ours: &Engine, peer: &Peer) -> Result<()> {
     Ok(())
 }
 
-fn mean_microseconds<Q>(queries: &[Q], time: impl Fn(&Q) -> Result<Duration>) -> Result<f64> {
+pub fn mean_microseconds<Q>(queries: &[Q], time: impl Fn(&Q) -> Result<Duration>) -> Result<f64> {
     let mut best = vec![Duration::MAX; queries.len()];
     for _ in 0..ROUNDS {
         for (query, best) in queries.iter().zip(&mut best) {

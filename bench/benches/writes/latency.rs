@@ -8,10 +8,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use ysearch_bench::{corpus, processes::start_members, table::Table};
+use ysearch_bench::{
+    clients::Http, corpus, opensearch, processes::start_members, setup, table::Table,
+};
 use ysearch_service::control::{Control, ControlClient};
 
-use crate::{clients::Http, describe, opensearch, path, setup, sorted, write};
+use crate::{describe, path, sorted, write};
 
 const KILLS: usize = 10;
 /// The JVM gets this many writes before any is timed, and so do we.

@@ -3,34 +3,30 @@
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark reads the real clock")]
 
-#[path = "../serving/clients.rs"]
-#[expect(dead_code, reason = "shared with the serving benchmark")]
-mod clients;
 mod latency;
-#[path = "../serving/opensearch.rs"]
-#[expect(dead_code, reason = "shared with the serving benchmark")]
-mod opensearch;
+mod merge;
 mod s3;
-#[path = "../serving/setup.rs"]
-#[expect(dead_code, reason = "shared with the serving benchmark")]
-mod setup;
 mod years;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use ysearch_bench::corpus::is_selected;
-
-use crate::clients::{Http, Latencies};
+use ysearch_bench::{
+    clients::{Http, Latencies},
+    corpus::is_selected,
+    setup,
+};
 
 type Row = (&'static str, fn() -> Result<()>);
 
-const ROWS: [Row; 7] = [
+const ROWS: [Row; 9] = [
     ("round-trips", s3::round_trips),
     ("bytes", s3::bytes_per_update),
     ("takeover", latency::takeover),
     ("searchable", latency::searchable),
     ("merging", latency::during_a_merge),
+    ("compact", merge::beside_tantivy),
+    ("ten-times", merge::ten_times),
     ("trickle", years::trickle),
     ("rewrites", years::rewrites),
 ];

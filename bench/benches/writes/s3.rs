@@ -13,12 +13,14 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 use ysearch_bench::{
+    clients::Http,
     corpus,
     processes::{Minio, Server},
+    setup,
 };
 use ysearch_model::{Entropy, SeededEntropy};
 
-use crate::{clients::Http, describe, path, setup, write};
+use crate::{describe, path, write};
 
 const BATCH_DOCUMENTS: usize = 200;
 const BATCHES: usize = 200;

@@ -4,9 +4,9 @@ use std::{path::Path, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
-use ysearch_bench::corpus;
+use ysearch_bench::{clients::Http, corpus, setup};
 
-use crate::{clients::Http, describe, path, setup, write};
+use crate::{describe, path, write};
 
 const WRITES: usize = 100_000;
 const TIMED_WRITES: usize = 1000;

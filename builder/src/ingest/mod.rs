@@ -19,6 +19,8 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
+#[cfg(feature = "testing")]
+pub use spool_file::decode as decode_spool;
 pub use spool_file::node_id;
 use tokio::sync::Semaphore;
 use ysearch_model::{Entropy, NodeId};

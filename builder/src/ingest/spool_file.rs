@@ -167,7 +167,8 @@ fn frame(bytes: &[u8]) -> Option<&[u8]> {
     let mut word = || reader.array().ok().map(u64::from_le_bytes);
     let (length, length_checksum, checksum) = (word()?, word()?, word()?);
     let body = reader.take(length.try_into().ok()?).ok()?;
-    (xxh3_64(&length.to_le_bytes()) == length_checksum && xxh3_64(body) == checksum).then_some(body)
+    let has_sound_header = xxh3_64(&length.to_le_bytes()) == length_checksum;
+    (has_sound_header && (xxh3_64(body) == checksum || cfg!(fuzzing))).then_some(body)
 }
 
 impl<'a> Contents<'a> {

@@ -21,7 +21,11 @@ use super::{
     Maintainer,
     garbage::{CLOCK, COMPLETION, Horizons, INTENT, Inventory, PROPOSAL},
 };
-use crate::{actors::blocking, claims, steps};
+use crate::{
+    actors::blocking,
+    claims,
+    steps::{self, Lapse},
+};
 
 /// Bounds a record's size. The next pass proposes the rest.
 const MAX_PROPOSED_OBJECTS: usize = 500_000;
@@ -136,6 +140,9 @@ impl<'a> Pass<'a> {
         let catalog = press.catalog(self.namespace);
         let reach = catalog.reach(&self.head, self.head.state.floor.generation).await?;
         let mut doomed = self.inventory.garbage(&reach, floor, horizons);
+        if Lapse::SweepWithoutSecondMark.is_planted() {
+            doomed = self.inventory.objects.iter().collect();
+        }
         doomed.retain(|listed| is_proposed(listed));
         let swept = amount(doomed.iter().copied());
         let doomed: Vec<_> = doomed.into_iter().map(|listed| listed.object.clone()).collect();

@@ -23,7 +23,7 @@ use crate::{
     actors::{blocking, stopped},
     heads::life_of,
     publish::SMALL_RUN_PAGES,
-    steps,
+    steps::{self, Lapse},
     upload::{ScratchFiles, segment_error},
 };
 
@@ -121,7 +121,12 @@ impl Job {
             opening.push(futures::future::try_join(segment, dead));
         }
         let opened: Result<_, StoreError> = try_join_all(opening).await;
-        let (opened, schema) = (opened?, base.schema.clone());
+        let (mut opened, schema) = (opened?, base.schema.clone());
+        for (segment, dead) in
+            opened.iter_mut().filter(|_| Lapse::MergeDropsTombstones.is_planted())
+        {
+            dead.insert_range(segment.summary().documents..segment.summary().records);
+        }
         let id: SegmentId = maintainer.press.mint_segment_id(namespace, &*maintainer.entropy);
         let mut scratch = ScratchFiles::new(maintainer.scratch.clone(), id);
         let merging = async move {

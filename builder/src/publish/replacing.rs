@@ -9,7 +9,7 @@ use ysearch_segment::{Content, Segment, fetch};
 use ysearch_service::{ServiceError, ServiceResult, builder::Replacement, control::KeyRun};
 
 use super::drafting::{Edition, Outcome, inconsistent};
-use crate::heads::life_of;
+use crate::{heads::life_of, steps::Lapse};
 
 const KEYS_PER_READ: usize = 4096;
 
@@ -29,7 +29,8 @@ impl Edition<'_> {
             _ => {}
         }
         let merged: u64 = inputs.iter().map(|input| u64::from(input.live_records())).sum();
-        if merged != output.as_ref().map_or(0, |(_, summary)| summary.records.into()) {
+        let kept = output.as_ref().map_or(0, |(_, summary)| summary.records.into());
+        if merged != kept && !Lapse::MergeDropsTombstones.is_planted() {
             return Err(ServiceError::internal("a merge's output is not its inputs' live records"));
         }
 

@@ -16,7 +16,7 @@ use ysearch_service::{
 use ysearch_store::StoreError;
 
 use super::{Press, Tenure, tenure::deposed};
-use crate::{claims, heads::life_of};
+use crate::{claims, heads::life_of, steps::Lapse};
 
 const FORK: &str = "fork";
 const BUCKET_AHEAD: &str = "bucket ahead";
@@ -88,6 +88,9 @@ impl Tenure {
         let mut stale = BTreeSet::from_iter(press.control.active_runs(&fence.namespace).await?);
         let mut swap = RunSwap::default();
         for segment in head.state.segments.iter().filter(|segment| !stale.remove(&segment.id)) {
+            if Lapse::TakeoverSkipsLocators.is_planted() {
+                continue;
+            }
             press.stage_run(fence, &segment.summary).await?;
             swap.add_staged.push(segment.id);
         }

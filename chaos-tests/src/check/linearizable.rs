@@ -42,7 +42,7 @@ type Timed = (Step, u64, Option<u64>);
 
 pub fn check(operations: &[Operation]) -> Vec<String> {
     let mut keys = BTreeMap::<(Space, &str), Vec<Timed>>::new();
-    for Operation { space, call, outcome, called, returned } in operations {
+    for Operation { space, call, outcome, called, returned, .. } in operations {
         let (key, step) = match (call, outcome) {
             (Call::Put { key, value } | Call::Delete { key, value }, _) => {
                 let rank = (*space == Space::Versioned).then_some(*value);
@@ -63,7 +63,7 @@ pub fn check(operations: &[Operation]) -> Vec<String> {
         let is_known = matches!(outcome, Outcome::Written | Outcome::Got(_));
         keys.entry((*space, key)).or_default().push((step, *called, is_known.then_some(*returned)));
     }
-    for Operation { space, call, outcome, called, returned } in operations {
+    for Operation { space, call, outcome, called, returned, .. } in operations {
         if let (Call::List { is_strong }, Outcome::Listed(listing)) = (call, outcome) {
             // Any other read must show what was true at some time before it returned.
             let (found, called) = (listing.by_key(), if *is_strong { *called } else { 0 });

@@ -25,7 +25,8 @@ fn list(generations: &[u64], values: &[u64]) -> (Call, Outcome) {
 /// The checker that objects to these operations, made one after another.
 fn objection<const N: usize>(space: Space, steps: [(Call, Outcome); N]) -> Option<String> {
     let operations = steps.into_iter().zip((1..).step_by(2)).map(|((call, outcome), called)| {
-        Operation { space, call, outcome, called, returned: called + 1 }
+        let (began, took) = Default::default();
+        Operation { space, call, outcome, called, returned: called + 1, began, took }
     });
     let broken = super::history(&Vec::from_iter(operations));
     Some(broken.first()?.split(':').next()?.to_owned())

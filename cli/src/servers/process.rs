@@ -63,7 +63,9 @@ pub fn run(server: impl Future<Output = Result<()>>) -> Result<()> {
     // Workers rank on all threads but one, which keeps connections and Raft answered.
     let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    runtime.worker_threads(threads).enable_all().build()?.block_on(server)
+    // Each thread has a heap of its own, so tokio's 512 would take more memory than the cache.
+    runtime.worker_threads(threads).max_blocking_threads(16 + 2 * threads);
+    runtime.enable_all().build()?.block_on(server)
 }
 
 pub struct Process {

@@ -6,6 +6,7 @@ mod commands;
 mod crashes;
 mod damage;
 mod erasure;
+mod full_disk;
 mod harness;
 mod history;
 mod maintenance;

@@ -1,13 +1,17 @@
-//! The compactor role, killed at each step of a merge and of a sweep.
+//! Merges and sweeps: beside a slow reader, and with the compactor killed at each step.
 
-use std::fs;
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
 
 use serde_json::json;
 
 use crate::{
     cluster::{Cluster, Store, addresses},
     crashes::all_keys,
-    harness::{eventually, files_under},
+    harness::{Server, eventually, files_under},
 };
 
 const EAGER: [&str; 9] = [
@@ -66,4 +70,30 @@ fn a_compactor_killed_at_any_step_loses_nothing_and_two_more_finish_the_job() {
     assert_eq!(all_keys(&cluster.coordinator, "n").len(), 40);
     assert!(files_under(&pair[0].data().join("scratch")).is_empty());
     cluster.coordinator.run(&["catalog", "verify", "n"]).succeeds();
+}
+
+#[test]
+fn a_slow_stream_that_began_before_a_merge_and_a_sweep_ends_whole() {
+    let settings = EAGER.into_iter().chain(["gc.max_stream_lifetime=1h", "cache.memory_bytes=0"]);
+    let options = settings.flat_map(|setting| ["--set", setting]);
+    let server = Server::start(&Vec::from_iter(["serve"].into_iter().chain(options)));
+    // Far more than the buffers between the server and the reader hold.
+    let payload = "A".repeat(100_000);
+    for part in 0..4 {
+        server.push("n", (0..100).map(|id| json!({"id": part * 100 + id, "_payload": payload})));
+    }
+    let mut export = server.client(&["export", "n"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(export.stdout.take().unwrap()).lines();
+    lines.next().unwrap().unwrap();
+
+    server.push("n", (0..400).map(|id| json!({"id": id})));
+    assert_eq!(server.json(&["compact", "n", "--full"])["segments_after"], 1);
+    let orphan = server.data().join("bucket/ns/n/segments/00000000000000000000000001");
+    fs::create_dir(&orphan).and_then(|()| fs::write(orphan.join("terms"), "")).unwrap();
+    eventually("a sweep has run", || {
+        server.run(&["gc", "n"]).succeeds();
+        (!orphan.join("terms").exists()).then_some(())
+    });
+    assert_eq!(lines.filter(|line| line.as_ref().unwrap().contains(&payload)).count(), 399);
+    assert!(export.wait().unwrap().success());
 }

@@ -26,7 +26,7 @@ pub fn checked(message: &impl Message) -> Bytes {
 
 pub fn read_checked<M: Message + Default>(bytes: Bytes) -> Decoded<M> {
     let checked = proto::Checked::decode(bytes).map_err(|_| Malformed("protobuf"))?;
-    if Digest::of(&checked.body).0 != checked.digest[..] {
+    if Digest::of(&checked.body).0 != checked.digest[..] && !cfg!(fuzzing) {
         return Err(Malformed("content: it does not match its digest"));
     }
     M::decode(checked.body).map_err(|_| Malformed("protobuf"))

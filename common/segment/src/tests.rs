@@ -153,7 +153,11 @@ async fn terms_positions_forward_rows_and_values_come_back() {
         assert_eq!(body.statistics(blocks, "be")?, TermStatistics { documents: 2, occurrences: 3 });
         let (postings, positions) = body.postings_with_positions(blocks, "be")?.unwrap();
         assert_eq!(postings.window(0).unwrap().offsets(), [0, 1]);
-        assert_eq!([positions.of(0), positions.of(1)], [&[0][..], &[1, 105]], "shorter first");
+        assert_eq!(
+            [0, 1].map(|at| Vec::from_iter(positions.of(at))),
+            [&[0][..], &[1, 105]],
+            "shorter first"
+        );
         assert!(body.postings(blocks, "b")?.is_none());
 
         let forward = segment.forward(blocks, 1)?;

@@ -47,7 +47,9 @@ impl BlockFile {
         let range = at.range();
         let sealed = bytes.get((range.start - start) as usize..(range.end - start) as usize);
         match sealed.and_then(<[u8]>::split_last_chunk) {
-            Some((block, found)) if *found == block_checksum(self.salt, at.offset, block) => {
+            Some((block, found))
+                if cfg!(fuzzing) || *found == block_checksum(self.salt, at.offset, block) =>
+            {
                 Ok(bytes.slice_ref(block))
             }
             _ => Err(self.damaged(at, "fails its checksum")),

@@ -27,6 +27,7 @@ impl Core {
         match call {
             RootCall::Ownership => return self.ownership(root).await.map(Response::Ownership),
             RootCall::Cluster => return self.cluster(root).await.map(Response::Cluster),
+            RootCall::Members => return Ok(Response::Members(root.members())),
             RootCall::Enrolment { namespace, create } => {
                 return enrolment(root, namespace, create).await.map(Response::Founders);
             }

@@ -54,8 +54,8 @@ impl Cursor {
 
     pub fn read(text: &str, request: &SearchRequest) -> ServiceResult<Self> {
         let bytes = BASE64.decode(text).unwrap_or_default();
-        let bound =
-            bytes.split_last_chunk().filter(|(body, found)| **found == binding(body, request));
+        let is_bound = |(body, found): &(&[u8], &[u8; 8])| **found == binding(body, request);
+        let bound = bytes.split_last_chunk().filter(|parts| is_bound(parts) || cfg!(fuzzing));
         bound.and_then(|(body, _)| Self::decode(body).ok()).ok_or_else(|| {
             ServiceError::invalid(
                 "the cursor is not one that this request gave; send it unchanged, with the same \

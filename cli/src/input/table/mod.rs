@@ -31,7 +31,7 @@ pub struct TableOptions {
     /// What separates cells [default: whichever of , ; | and tab fits]
     #[arg(long, value_name = "CHARACTER", value_parser = parse_delimiter)]
     delimiter: Option<u8>,
-    /// The line that names the columns; those before it are passed over
+    /// The line that names the columns [default: the first that names the key]
     #[arg(long, value_name = "N")]
     header_line: Option<u64>,
     /// Columns to keep as text, whatever they look like
@@ -71,14 +71,22 @@ pub(super) fn open(
     let head = text.whole_lines_of_head();
     // Excel's way to name the delimiter.
     let named = head.strip_prefix(b"sep=").and_then(|rest| rest.first().copied());
-    let header_line = options.header_line.unwrap_or(1 + u64::from(named.is_some()));
-    let rows_from = |dialect| first_rows(head, dialect).filter(move |row| row.line >= header_line);
+    let first_line = options.header_line.unwrap_or(1 + u64::from(named.is_some()));
+    let rows_from = |dialect| {
+        let rows = || first_rows(head, dialect).filter(move |row| row.line >= first_line);
+        let titles = if options.header_line.is_some() { 0 } else { titles(rows(), &target.key) };
+        rows().skip(titles)
+    };
 
     let fit =
         |&delimiter: &u8| agreement(rows_from(dialect_of(head, delimiter)).take(SNIFFED_ROWS));
     let delimiter = options.delimiter.or(named).or(DELIMITERS.into_iter().max_by_key(fit));
     let dialect = dialect_of(head, delimiter.unwrap_or(b','));
     let sample = Vec::from_iter(rows_from(dialect));
+    let header_line = sample.first().map_or(first_line, |header| header.line);
+    if first_rows(head, dialect).any(|row| (first_line..header_line).contains(&row.line)) {
+        progress.suspend(|| output::note(format_args!("the header is taken to be line {header_line}")));
+    }
 
     let (mut rows, mut row) = (Rows::new(text.into_reader(), dialect), Row::default());
     while rows.read(&mut row)? && row.line < header_line {}
@@ -98,6 +106,14 @@ pub(super) fn open(
 fn first_rows(head: &[u8], dialect: Dialect) -> impl Iterator<Item = Row> {
     let (mut rows, mut row) = (Rows::new(head, dialect), Row::default());
     std::iter::from_fn(move || rows.read(&mut row).ok()?.then(|| row.clone()))
+}
+
+/// How many rows stand above the header: the first that names the key, if it is fuller than they.
+fn titles(rows: impl Iterator<Item = Row>, key: &str) -> usize {
+    let rows = Vec::from_iter(rows.take(SNIFFED_ROWS));
+    let names_key = |row: &Row| row.cells().any(|cell| cell.eq_ignore_ascii_case(key.as_bytes()));
+    let is_fuller = |at: &usize| rows[..*at].iter().all(|row| row.filled() < rows[*at].filled());
+    rows.iter().position(names_key).filter(is_fuller).unwrap_or(0)
 }
 
 /// How well a delimiter splits the header, and how many rows it splits alike.

@@ -62,7 +62,7 @@ impl<'a> PhraseClause<'a> {
             postings.extend_from_slice(&found.postings[..found.len]);
         }
         found.len = 0;
-        let scoring = self.terms[0].term.scoring;
+        let (scoring, starts) = (self.terms[0].term.scoring, &mut Vec::new());
         for (at, (&offset, &place)) in offsets.iter().zip(&survivors.places).enumerate() {
             let of_term = |term: usize| usize::from(postings[term * offsets.len() + at]);
             let terms = self.terms.iter().enumerate();
@@ -74,7 +74,7 @@ impl<'a> PhraseClause<'a> {
                 continue;
             }
             let frequency = match self.slop {
-                0 => self.occurrences(survivors.starts[at], of_term) as f32,
+                0 => self.occurrences(survivors.starts[at], of_term, starts) as f32,
                 _ => self.loose_occurrences(of_term).min(most),
             };
             if frequency > 0.0 {
@@ -112,27 +112,37 @@ impl<'a> PhraseClause<'a> {
     }
 
     fn loose_occurrences(&self, posting: impl Fn(usize) -> usize) -> f32 {
-        let mut words = vec![&[][..]; self.terms.len()];
+        let mut words = vec![Vec::new(); self.terms.len()];
         for (number, PhraseTerm { term, positions, place }) in self.terms.iter().enumerate() {
-            words[*place as usize] = positions.of(term.postings.first + posting(number));
+            words[*place as usize].extend(positions.of(term.postings.first + posting(number)));
         }
-        slop::frequency(&words, self.slop)
+        slop::frequency(&Vec::from_iter(words.iter().map(Vec::as_slice)), self.slop)
     }
 
     /// How often the phrase occurs in one document, given each term's posting there.
-    fn occurrences(&self, possible_starts: u32, posting: impl Fn(usize) -> usize) -> u32 {
-        let positions = |number: usize| {
-            let PhraseTerm { term, positions, .. } = &self.terms[number];
-            positions.of(term.postings.first + posting(number))
+    fn occurrences(
+        &self,
+        possible_starts: u32,
+        posting: impl Fn(usize) -> usize,
+        starts: &mut Vec<u32>,
+    ) -> usize {
+        let starts_by = |number: usize| {
+            let PhraseTerm { term, positions, place } = &self.terms[number];
+            let positions = positions.of(term.postings.first + posting(number));
+            positions.filter_map(move |position| position.checked_sub(*place))
         };
-        let starts =
-            positions(0).iter().filter_map(|position| position.checked_sub(self.terms[0].place));
-        let is_whole = |&start: &u32| {
-            possible_starts >> (start % 32) & 1 == 1
-                && (1..self.terms.len()).all(|number| {
-                    positions(number).binary_search(&(start + self.terms[number].place)).is_ok()
-                })
-        };
-        starts.filter(is_whole).count() as u32
+        starts.clear();
+        starts.extend(starts_by(0).filter(|start| possible_starts >> (start % 32) & 1 == 1));
+        for number in 1..self.terms.len() {
+            let mut others = starts_by(number).peekable();
+            starts.retain(|start| {
+                while others.next_if(|other| other < start).is_some() {}
+                others.peek() == Some(start)
+            });
+            if starts.is_empty() {
+                break;
+            }
+        }
+        starts.len()
     }
 }

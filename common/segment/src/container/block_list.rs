@@ -7,7 +7,7 @@ use ysearch_model::{
     wire::{Reader, Writer},
 };
 use ysearch_proto::storage::BlockList;
-use ysearch_store::{Attempt, BlockFile, Blocks, Decoded, Extent};
+use ysearch_store::{Alias, Attempt, BlockFile, Blocks, Decoded, Extent};
 
 use super::{Family, Output};
 use crate::encoding::{packed::starts, sorted_strings::SortedStrings};
@@ -162,6 +162,11 @@ impl BlockIndex {
         decode: impl FnOnce(&[u8], usize) -> Result<T, Malformed>,
     ) -> Attempt<Arc<T>> {
         blocks.get(&self.file, self.extents[block], |bytes| decode(bytes, self.entries_in(block)))
+    }
+
+    /// A block that [`Self::get`] has decoded, if it is still cached.
+    pub fn cached<T: Decoded>(&self, blocks: &Blocks<'_>, block: usize) -> Option<Arc<T>> {
+        blocks.by_alias(Alias::of_place(&self.file, self.extents[block]))
     }
 
     /// For a block that is cached as it is stored, and picked apart by each reader.

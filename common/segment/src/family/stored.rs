@@ -1,16 +1,15 @@
 //! Stored fields and payloads. A block is its plain length and then a zstd frame of rows. Blocks
 //! are small, so that a hit costs little, and a dictionary wins back what that loses.
 
+use std::{cell::RefCell, sync::Arc};
+
 use ysearch_model::{
     Malformed,
     wire::{Reader, Writer},
 };
 use ysearch_proto::storage::{BlockList, BlockPlace};
 use ysearch_store::{Attempt, Blocks, Decoded};
-use zstd::{
-    bulk::{Compressor, Decompressor},
-    dict::DecoderDictionary,
-};
+use zstd::{bulk::Compressor, dict::DecoderDictionary, zstd_safe::DCtx};
 
 use crate::container::{BlockIndex, Family, ListWriter, LoneBlock, Output};
 
@@ -95,8 +94,6 @@ impl Decoded for CachedDictionary {
     }
 }
 
-const BAD_DICTIONARY: Malformed = Malformed("zstd dictionary");
-
 impl Stored {
     pub fn read(
         &self,
@@ -110,22 +107,28 @@ impl Stored {
         Ok((self.rows.check(blocks, number, fields)?.to_owned(), payload.map(<[u8]>::to_vec)))
     }
 
-    pub fn block(&self, blocks: &mut Blocks<'_>, block: usize) -> Attempt<StoredBlock> {
-        let dictionary = self.dictionary.get(blocks, |bytes| {
-            DecoderDictionary::try_copy(bytes).map(CachedDictionary).map_err(|_| BAD_DICTIONARY)
-        });
+    pub fn block(&self, blocks: &mut Blocks<'_>, block: usize) -> Attempt<Arc<StoredBlock>> {
+        if let Some(decoded) = self.rows.cached(blocks, block) {
+            return Ok(decoded);
+        }
+        let dictionary =
+            self.dictionary.get(blocks, |bytes| dictionary(bytes).map(CachedDictionary));
         let dictionary = dictionary.inspect_err(|_| self.rows.want(blocks, block))?;
-        self.rows.read(blocks, block, |reader| {
-            let context = Decompressor::with_prepared_dictionary(&dictionary.0);
-            let rows = self.rows.entries_in(block);
-            StoredBlock::decode(reader.0, rows, &mut context.map_err(|_| BAD_DICTIONARY)?)
-        })
+        self.rows.get(blocks, block, |bytes, rows| StoredBlock::decode(bytes, rows, &dictionary.0))
     }
 }
 
-pub fn decompressor(dictionary: &[u8]) -> Result<Decompressor<'static>, Malformed> {
-    Decompressor::with_dictionary(dictionary).map_err(|_| BAD_DICTIONARY)
+pub fn dictionary(bytes: &[u8]) -> Result<DecoderDictionary<'static>, Malformed> {
+    DecoderDictionary::try_copy(bytes).map_err(|_| Malformed("zstd dictionary"))
 }
+
+thread_local! {
+    /// Making one takes as long as a block does.
+    static CONTEXT: RefCell<DCtx<'static>> = RefCell::default();
+}
+
+/// No frame grows more: a run of 128 KiB takes four bytes.
+const MAX_EXPANSION: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct StoredBlock {
@@ -137,12 +140,16 @@ impl StoredBlock {
     pub fn decode(
         bytes: &[u8],
         rows: usize,
-        context: &mut Decompressor<'_>,
+        dictionary: &DecoderDictionary<'_>,
     ) -> Result<Self, Malformed> {
         let mut reader = Reader(bytes);
         let plain_length: u32 = reader.varint()?;
-        let plain = context.decompress(reader.0, plain_length as usize);
-        let plain = plain.map_err(|_| Malformed("zstd frame"))?;
+        let mut plain =
+            Vec::with_capacity((plain_length as usize).min(bytes.len() * MAX_EXPANSION));
+        let decompress = |context: &mut DCtx<'_>| {
+            context.decompress_using_ddict(&mut plain, reader.0, dictionary.as_ddict())
+        };
+        CONTEXT.with_borrow_mut(decompress).map_err(|_| Malformed("zstd frame"))?;
         let mut rest = Reader(&plain);
         let start = |_| {
             let start = plain.len() - rest.0.len();
@@ -157,6 +164,12 @@ impl StoredBlock {
 
     pub fn rows(&self) -> impl Iterator<Item = StoredRow<'_>> {
         (0..self.starts.len()).map(|place| self.row(place))
+    }
+}
+
+impl Decoded for StoredBlock {
+    fn heap_bytes(&self) -> usize {
+        self.plain.heap_bytes() + self.starts.heap_bytes()
     }
 }
 

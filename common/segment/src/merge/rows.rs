@@ -57,15 +57,15 @@ pub async fn copy_records(
         inputs.push((
             keys,
             rows,
-            source.lone(&segment.stored.dictionary, stored::decompressor).await?,
+            source.lone(&segment.stored.dictionary, stored::dictionary).await?,
         ));
     }
     for ((input, ordinal), new) in order.records().zip(0..) {
-        let (keys, rows, decompressor) = &mut inputs[input];
+        let (keys, rows, dictionary) = &mut inputs[input];
         let place = keys.seek(ordinal, KeysBlock::decode).await?;
         writer.record(keys.block.row(place));
         if new < order.documents {
-            let decode = |bytes: &[u8], count| StoredBlock::decode(bytes, count, decompressor);
+            let decode = |bytes: &[u8], count| StoredBlock::decode(bytes, count, dictionary);
             let place = rows.seek(ordinal, decode).await?;
             writer.content(rows.block.row(place));
         }

@@ -100,7 +100,7 @@ fn terms(
         let posting =
             window.offsets().binary_search(&((ordinal as usize % WINDOW) as u16)).unwrap();
         let length = field.lengths(blocks)?.from_window(0)[ordinal as usize];
-        Ok((term, positions.of(window.first + posting).to_vec(), length))
+        Ok((term, positions.of(window.first + posting).collect(), length))
     }))
 }
 

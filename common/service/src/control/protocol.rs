@@ -56,6 +56,7 @@ pub enum RootCall {
     RemoveMember {
         id: MemberId,
     },
+    Members,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,6 +122,7 @@ pub enum Response {
     Lease(LeaseOutcome),
     Runs(Vec<SegmentId>),
     Located(Located),
+    Members(Members),
 }
 
 impl Request {

@@ -86,9 +86,9 @@ impl Transport for Remote {
 }
 
 impl ControlClient {
-    /// A client of the members at these `HOST:PORT` addresses. It connects when it is first used.
+    /// A client of the members at these `HOST:PORT` addresses.
     pub fn connect(addresses: Vec<String>) -> ServiceResult<Self> {
         addresses.iter().try_for_each(|address| crate::connect(address).map(drop))?;
-        Ok(Self::new(Arc::new(Remote::new(Arc::new(GrpcNetwork))), addresses))
+        Ok(Self::new(Arc::new(Remote::new(Arc::new(GrpcNetwork))), addresses).following_members())
     }
 }

@@ -13,7 +13,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use super::protocol::{GroupName, Request, Response};
+use super::protocol::{GroupName, Request, Response, RootCall};
 use crate::{ServiceError, ServiceResult};
 
 /// Several times what it takes to replace a leader.
@@ -21,6 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a member may stay silent before another is asked as well.
 const HEDGE_AFTER: Duration = Duration::from_millis(100);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
+const MEMBERS_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_KNOWN_LEADERS: usize = 1 << 16;
 
 /// Carries a request to one member.
@@ -52,6 +53,32 @@ impl ControlClient {
             client.learn(&address);
         }
         client
+    }
+
+    /// Keeps up with the members for as long as a clone lives, so that it still finds them after
+    /// all that it was given have been replaced. Those stay, since a name may come to mean another.
+    pub fn following_members(self) -> Self {
+        let (transport, followed) = (self.transport.clone(), Arc::downgrade(&self.known));
+        let given = self.known.members.lock().clone();
+        tokio::spawn(async move {
+            while let Some(known) = followed.upgrade() {
+                let client = Self { transport: transport.clone(), known, patience: PATIENCE };
+                if let Ok(Response::Members(members)) =
+                    client.call(Request::Root(RootCall::Members)).await
+                {
+                    let is_current = |known: &str| members.values().any(|member| member == known);
+                    client
+                        .known
+                        .members
+                        .lock()
+                        .retain(|known| is_current(known) || given.contains(known));
+                    members.values().for_each(|member| _ = client.learn(member));
+                }
+                drop(client);
+                tokio::time::sleep(MEMBERS_INTERVAL).await;
+            }
+        });
+        self
     }
 
     /// The same client, giving up on a call after another time.

@@ -74,7 +74,7 @@ impl Alias {
         Some(Self(file.identity ^ u128::from(group) << 64, u128::from_le_bytes(bytes)))
     }
 
-    fn of_place(file: &BlockFile, at: Extent) -> Self {
+    pub fn of_place(file: &BlockFile, at: Extent) -> Self {
         Self(file.identity, at.offset.into())
     }
 }

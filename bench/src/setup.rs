@@ -9,12 +9,12 @@ use std::{
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
-use ysearch_bench::{
+
+use crate::{
+    clients::Http,
     corpus,
     processes::{Server, binary, free_addresses, ysearch},
 };
-
-use crate::clients::Http;
 
 pub const CORPUS: &str = "corpus";
 
@@ -52,8 +52,11 @@ pub fn serve(data: &Path) -> Result<Server> {
 }
 
 pub fn push(server: &Server, namespace: &str, file: &Path) -> Result<()> {
-    let schema = format!("/v1/namespaces/{namespace}/schema");
-    Http::new(&server.address).text("PUT", &schema, &corpus::schema(true))?;
+    push_as(server, namespace, &corpus::schema(true), file)
+}
+
+pub fn push_as(server: &Server, namespace: &str, schema: &str, file: &Path) -> Result<()> {
+    Http::new(&server.address).text("PUT", &format!("/v1/namespaces/{namespace}/schema"), schema)?;
     let mut push = Command::new(binary());
     push.args(["push", "--server", &format!("http://{}", server.address), namespace]).arg(file);
     ensure!(push.stdout(Stdio::null()).status()?.success(), "the push failed");

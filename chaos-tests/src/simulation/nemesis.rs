@@ -5,18 +5,15 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use tokio::time::Instant;
 use ysearch_builder::recover;
 use ysearch_service::{
-    ServiceResult,
+    ServiceError, ServiceResult,
     control::{ControlAdmin, protocol::GroupName},
 };
 
+use super::world::{BUCKET, BUILDERS, COMPACTOR, World};
 use crate::{
     history::Space,
-    workload::name_of,
-    world::{BUCKET, BUILDERS, COMPACTOR, World},
+    workload::{insist, name_of},
 };
-
-/// An operator's command is repeated until it works. So many failures mean that it never will.
-const ATTEMPTS: usize = 20;
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -65,33 +62,35 @@ impl Nemesis {
             ReplaceMember,
             LoseControl,
         ];
-        faults.retain(|_| world.weather.chance(50));
+        faults.retain(|_| world.weather.dice.chance(50));
         faults.extend([Kill, Isolate]);
         Self { world, faults, dead: Vec::new(), lost_member: None, has_lost_control: false }
     }
 
-    pub async fn strike_until(mut self, until: Instant) {
-        let weather = self.world.weather.clone();
+    pub async fn strike_until(mut self, until: Instant) -> ServiceResult<()> {
+        let dice = &self.world.weather.clone().dice;
         while Instant::now() < until {
-            weather.pause(200..2000).await;
-            for _ in 0..weather.roll(1..4) {
-                self.strike(weather.pick(&self.faults)).await;
-                weather.pause(0..1000).await;
+            dice.pause(200..2000).await;
+            for _ in 0..dice.roll(1..4) {
+                self.strike(dice.pick(&self.faults)).await;
+                dice.pause(0..1000).await;
             }
-            weather.pause(0..3000).await;
-            self.heal().await;
+            dice.pause(0..3000).await;
+            self.heal().await?;
         }
+        Ok(())
     }
 
     async fn strike(&mut self, fault: Fault) {
         let world = self.world.clone();
-        let (weather, network) = (&world.weather, &world.weather.network);
+        let (weather, network, dice) =
+            (&world.weather, &world.weather.network, &world.weather.dice);
         let (processes, members) = (world.processes(), world.members.lock().clone());
         let victim = match fault {
-            Fault::WipeBuilder | Fault::FullDisk => weather.pick(&BUILDERS).to_owned(),
-            _ => weather.pick(&processes),
+            Fault::WipeBuilder | Fault::FullDisk => dice.pick(&BUILDERS).to_owned(),
+            _ => dice.pick(&processes),
         };
-        let member = weather.pick(&Vec::from_iter(members.keys().copied()));
+        let member = dice.pick(&Vec::from_iter(members.keys().copied()));
         let mut cut = Vec::new();
         match fault {
             Fault::Kill => self.kill(&victim).await,
@@ -110,7 +109,7 @@ impl Nemesis {
             }
             Fault::Split => {
                 let (left, right): (Vec<_>, Vec<_>) =
-                    processes.iter().partition(|_| weather.chance(50));
+                    processes.iter().partition(|_| dice.chance(50));
                 for (left, right) in
                     left.iter().flat_map(|left| right.iter().map(move |it| (left, it)))
                 {
@@ -121,23 +120,22 @@ impl Nemesis {
                 let pairs = processes
                     .iter()
                     .flat_map(|from| processes.iter().map(move |to| (&**from, &**to)));
-                cut.extend(pairs.filter(|_| weather.chance(15)));
+                cut.extend(pairs.filter(|_| dice.chance(15)));
             }
-            Fault::CutFromBucket => {
-                cut.push(weather.pick(&[(&*victim, BUCKET), (BUCKET, &*victim)]))
-            }
-            Fault::BadWeather => weather.mishaps_percent.store(weather.roll(1..25), Relaxed),
+            Fault::CutFromBucket => cut.push(dice.pick(&[(&*victim, BUCKET), (BUCKET, &*victim)])),
+            Fault::BadWeather => weather.mishaps_percent.store(dice.roll(1..25), Relaxed),
             Fault::ClockJump => {
-                let skew_ms = weather.roll(0..60_000) as i64 - 30_000;
+                let skew_ms = dice.roll(0..60_000) as i64 - 30_000;
                 world.machine(&victim).clock.skew_ms.store(skew_ms, Relaxed);
                 *world.have_clocks_jumped.lock() = true;
             }
             Fault::FullDisk => {
-                world.machine(&victim).spool.set_capacity(Some(weather.roll(0..600) as usize));
+                world.machine(&victim).spool.set_capacity(Some(dice.roll(0..600) as usize));
             }
             Fault::Transfer => {
-                let group = GroupName::Namespace(name_of(weather.pick(&Space::ALL)));
-                let (group, control) = (weather.pick(&[GroupName::Root, group]), self.control());
+                let group = GroupName::Namespace(name_of(dice.pick(&Space::ALL)));
+                let (group, control) =
+                    (dice.pick(&[GroupName::Root, group]), self.world.operator());
                 tokio::spawn(async move { control.transfer_leader(group, member).await });
             }
             Fault::ReplaceMember if self.lost_member.is_none() && !self.has_lost_control => {
@@ -149,9 +147,7 @@ impl Nemesis {
         }
         cut.retain(|(from, to)| from != to);
         cut.iter().for_each(|(from, to)| network.cut(from, to));
-        world
-            .history
-            .note(format_args!("FAULT {fault:?}: {victim} or member {member}; cut {cut:?}"));
+        world.history.fault(format_args!("{fault:?}: {victim} or member {member}; cut {cut:?}"));
     }
 
     async fn kill(&mut self, address: &str) {
@@ -175,9 +171,9 @@ impl Nemesis {
         (self.has_lost_control, self.lost_member) = (true, None);
     }
 
-    async fn heal(&mut self) {
+    async fn heal(&mut self) -> ServiceResult<()> {
         let world = self.world.clone();
-        world.history.note("HEAL");
+        world.history.heal();
         world.weather.network.heal();
         world.weather.mishaps_percent.store(0, Relaxed);
         for process in world.processes() {
@@ -190,43 +186,33 @@ impl Nemesis {
             }
         }
         if let Some((id, _)) = lost {
-            self.replace(id).await;
+            self.replace(id).await?;
         }
         if std::mem::take(&mut self.has_lost_control) {
             let (bucket, clock) =
                 (world.bucket(&world.life("operator")), world.machine("operator").clock);
-            let control = Arc::new(self.control());
-            let recovery = insist(|| recover(control.clone(), bucket.clone(), clock.clone())).await;
+            let control = Arc::new(self.world.operator());
+            let recovery =
+                insist(|| recover(control.clone(), bucket.clone(), clock.clone())).await?;
             world.history.note(format_args!("{recovery:?}"));
-            assert_eq!(recovery.failed, [], "recovery: a namespace is damaged");
+            if let Some((namespace, cause)) = recovery.failed.first() {
+                return Err(ServiceError::damaged(format!("recovery: {namespace}: {cause}")));
+            }
         }
+        Ok(())
     }
 
-    async fn replace(&self, old: u64) {
-        let (world, control) = (&self.world, self.control());
+    async fn replace(&self, old: u64) -> ServiceResult<()> {
+        let (world, control) = (&self.world, self.world.operator());
         let new = world.members.lock().keys().max().map_or(0, |highest| highest + 1);
         let address = format!("control-{new}");
         world.launch(&address).await;
-        insist(|| control.add_member(new, &address)).await;
-        insist(|| control.remove_member(old)).await;
+        insist(|| control.add_member(new, &address)).await?;
+        insist(|| control.remove_member(old)).await?;
         let mut members = world.members.lock();
         members.remove(&old);
         members.insert(new, address);
         world.history.note(format_args!("member {new} has replaced member {old}"));
+        Ok(())
     }
-
-    fn control(&self) -> ysearch_service::control::ControlClient {
-        self.world.control(&self.world.life("operator"))
-    }
-}
-
-async fn insist<T, F: Future<Output = ServiceResult<T>>>(command: impl Fn() -> F) -> T {
-    let mut outcome = command().await;
-    for _ in 1..ATTEMPTS {
-        if outcome.is_err() {
-            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
-            outcome = command().await;
-        }
-    }
-    outcome.unwrap_or_else(|error| panic!("progress: an operator's command keeps failing: {error}"))
 }

@@ -11,12 +11,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use ysearch_bench::{
+
+use crate::{
+    clients::Http,
     corpus,
     processes::{Server, free_addresses},
+    setup,
 };
-
-use crate::{clients::Http, setup};
 
 pub const SEARCH_PATH: &str = "/corpus/_search";
 const BULK_DOCUMENTS: usize = 10_000;

@@ -1,9 +1,10 @@
-//! Faults for the checkers to catch. Each is planted between two of the product's parts, or
-//! between one and its disk or bucket, so no build of the product holds any of them.
+//! Faults for the checkers to catch. Most sit between two of the product's parts, or between one
+//! and its disk. The rest have the builder leave out a step, which only this program can ask of it.
 
 use std::{collections::BTreeMap, io, ops::Range, sync::Arc};
 
 use parking_lot::Mutex;
+use ysearch_builder::Lapse;
 use ysearch_service::{
     ErrorCode, ServiceResult,
     control::{
@@ -23,14 +24,24 @@ pub enum Planted {
     ReplyBeforeSync,
     /// A strong read is given a head that control named a while ago.
     StaleHead,
-    /// Locators leave tombstones out, as if a merge had dropped them.
-    ForgottenTombstones,
     /// Some key runs never reach the locators.
     SkippedLocators,
     /// A retry takes a new stamp.
     RestampedRetry,
-    /// A sweep also deletes a segment that is in use.
-    CarelessSweep,
+    MergeDropsTombstones,
+    SweepWithoutSecondMark,
+    TakeoverSkipsLocators,
+}
+
+impl Planted {
+    pub fn plant_in_builder(self) {
+        Lapse::plant(match self {
+            Self::MergeDropsTombstones => Lapse::MergeDropsTombstones,
+            Self::SweepWithoutSecondMark => Lapse::SweepWithoutSecondMark,
+            Self::TakeoverSkipsLocators => Lapse::TakeoverSkipsLocators,
+            _ => return,
+        });
+    }
 }
 
 /// Sends a request to control, with the planted fault's change to it or to its answer.
@@ -63,10 +74,6 @@ pub async fn send(
     match (planted, transport.send(address, &request).await) {
         (Planted::NoFenceCheck, Err(error)) if is_commit && error.code == ErrorCode::Conflict => {
             Ok(Response::Done)
-        }
-        (Planted::ForgottenTombstones, Ok(Response::Located(mut located))) => {
-            located.locators.retain(|locator| !locator.entry.tombstone);
-            Ok(Response::Located(located))
         }
         (_, answer) => answer,
     }

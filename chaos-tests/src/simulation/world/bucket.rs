@@ -21,7 +21,6 @@ use parking_lot::Mutex;
 use ysearch_model::Clock;
 
 use super::surroundings::{Life, SkewedClock};
-use crate::planted::Planted;
 
 pub const ADDRESS: &str = "bucket";
 
@@ -48,16 +47,6 @@ impl Store {
         let put = self.objects.put_opts(&at, bytes, how).await?;
         self.written_ms.lock().insert(at, self.clock.wall_ms());
         Ok(put)
-    }
-
-    async fn delete(&self, at: Path, is_careless: bool) -> Result<Path> {
-        self.objects.delete(&at).await?;
-        let mut written = self.written_ms.lock().clone();
-        written.retain(|object, _| is_careless && object.as_ref().contains("/segments/"));
-        if let Some((newest, _)) = written.iter().max_by_key(|(_, at_ms)| **at_ms) {
-            self.objects.delete(newest).await?;
-        }
-        Ok(at)
     }
 
     fn dated(&self, meta: ObjectMeta) -> ObjectMeta {
@@ -108,13 +97,12 @@ impl ObjectStore for Reached {
         &self,
         objects: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        let (this, is_careless) =
-            (self.clone(), self.0.weather.planted == Some(Planted::CarelessSweep));
+        let this = self.clone();
         let delete =
-            |store: Arc<Store>, (at, careless)| async move { store.delete(at, careless).await };
+            |store: Arc<Store>, at| async move { store.objects.delete(&at).await.map(|()| at) };
         let deletes = objects.map_ok(move |at| {
             let this = this.clone();
-            async move { this.call((at, is_careless), delete).await }
+            async move { this.call(at, delete).await }
         });
         deletes.try_buffered(8).boxed()
     }

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod calls;
+mod clients;
 mod surroundings;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -30,30 +31,13 @@ use self::{
 };
 use crate::{
     history::{History, Space},
-    planted::{NeverSynced, Planted},
+    simulation::planted::{NeverSynced, Planted},
+    workload::SETTINGS,
 };
 
 pub const BUILDERS: [&str; 2] = ["builder-1", "builder-2"];
 pub const COMPACTOR: &str = "compactor";
 pub const READERS: [&str; 2] = ["reader-1", "reader-2"];
-
-/// Horizons so short that merges, sweeps, snapshots of Raft and idle closes all happen in one run.
-const SETTINGS: &[&str] = &[
-    "catalog.retention=3s",
-    "compaction.interval=2s",
-    "compaction.min_age=1s",
-    "control.idle_close=3s",
-    "control.kept_log_entries=16",
-    "follower.generation_overlap=3s",
-    "follower.max_staleness=3s",
-    "gc.grace=1s",
-    "gc.max_stream_lifetime=5s",
-    "gc.min_upload_age=3s",
-    "gc.quarantine_age=2s",
-    "gc.sweep_enabled=true",
-    "ingest.seal_age=1s",
-    "search.shard_bytes=1",
-];
 
 pub struct World {
     pub weather: Arc<Weather>,
@@ -63,9 +47,7 @@ pub struct World {
     pub readers: Running<(String, Coordinator)>,
     /// The control members that should be running.
     pub members: Mutex<Members>,
-    /// How often the control plane was lost, and with it the memory of batches.
     pub recoveries: Mutex<u64>,
-    /// Horizons are measured on the wall clock, so after a jump a reader may outlast one.
     pub have_clocks_jumped: Mutex<bool>,
     machines: Mutex<BTreeMap<String, Machine>>,
     store: Arc<Store>,
@@ -87,13 +69,13 @@ pub struct Machine {
 impl World {
     pub async fn start(seed: u64, planted: Option<Planted>) -> Arc<Self> {
         let (weather, started) = (Arc::new(Weather::new(seed, planted)), Instant::now());
-        weather.network.set_latency(Duration::from_millis(weather.roll(1..4)));
+        weather.network.set_latency(Duration::from_millis(weather.dice.roll(1..4)));
         let mut assignments = Vec::from_iter(SETTINGS.iter().map(|setting| setting.to_string()));
-        assignments.push(format!("compaction.fold_bytes={}", weather.pick(&["0", "16MiB"])));
+        assignments.push(format!("compaction.fold_bytes={}", weather.dice.pick(&["0", "16MiB"])));
         let (has_conditional_writes, lies) =
-            weather.pick(&[(true, false), (true, true), (false, false)]);
+            weather.dice.pick(&[(true, false), (true, true), (false, false)]);
         let world = Arc::new(Self {
-            history: History::new(),
+            history: History::new(std::io::stdout()),
             builders: Running::default(),
             readers: Running::default(),
             members: Mutex::new((1..=3).map(|id| (id, format!("control-{id}"))).collect()),
@@ -112,8 +94,7 @@ impl World {
         for process in world.processes() {
             world.launch(&process).await;
         }
-        let operator = world.life("operator");
-        let (control, bucket) = (world.control(&operator), world.bucket(&operator));
+        let (control, bucket) = (world.operator(), world.bucket(&world.life("operator")));
         claim_bucket(&control, &bucket).await.expect("nothing has failed yet");
         world
     }
@@ -138,7 +119,12 @@ impl World {
         self.machines.lock().entry(address.into()).or_insert(new).clone()
     }
 
-    pub fn control(&self, life: &Life) -> ControlClient {
+    /// It is told the members anew for each command.
+    pub fn operator(&self) -> ControlClient {
+        self.control(&self.life("operator"))
+    }
+
+    fn control(&self, life: &Life) -> ControlClient {
         let remote = Arc::new(Remote::new(self.weather.network.host(&life.address)));
         let members = self.members.lock().clone().into_values();
         ControlClient::new(Arc::new(ToControl(life.clone(), remote)), members)
@@ -162,7 +148,7 @@ impl World {
     async fn launch_member(&self, id: u64, address: &str) {
         let Machine { clock, database, .. } = self.machine(address);
         let (peers, network) = (self.members.lock().clone(), self.weather.network.host(address));
-        let (entropy, tuning) = (self.weather.entropy(), self.settings.control.clone());
+        let (entropy, tuning) = (self.weather.dice.entropy(), self.settings.control.clone());
         let parts = ysearch_control::Parts { id, peers, database, network, clock, entropy, tuning };
         let member = Member::start(parts).await.expect("a member starts on what it stored");
         self.weather.network.listen(address, member);
@@ -176,14 +162,14 @@ impl World {
             _ => spool,
         };
         let parts = ysearch_builder::Parts {
-            control: Arc::new(self.control(&life)),
+            control: Arc::new(self.control(&life).following_members()),
             bucket: self.bucket(&life),
             spool,
             scratch: Arc::new(MemoryDisk::default()),
             peers: Arc::new(OtherBuilders(life.clone(), self.builders.clone())),
             address: address.into(),
             clock,
-            entropy: self.weather.entropy(),
+            entropy: self.weather.dice.entropy(),
             settings: self.settings.clone(),
         };
         let builder = LocalBuilder::open(parts).await.expect("a builder starts on what it stored");
@@ -210,8 +196,8 @@ impl World {
             follower: follower(),
             workers: Workers::named(workers),
             builder: None,
-            control: Some(Arc::new(self.control(&life))),
-            entropy: self.weather.entropy(),
+            control: Some(Arc::new(self.control(&life).following_members())),
+            entropy: self.weather.dice.entropy(),
             bucket,
             clock,
         };

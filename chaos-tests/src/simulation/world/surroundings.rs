@@ -1,7 +1,6 @@
 //! What one run of a process has around it: a clock, dice, and a way to the others.
 
 use std::{
-    ops::Range,
     sync::{
         Arc,
         atomic::{AtomicI64, AtomicU64, Ordering::Relaxed},
@@ -14,7 +13,7 @@ use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use ysearch_control::MemoryNetwork;
-use ysearch_model::{Clock, Entropy, SeededEntropy};
+use ysearch_model::Clock;
 use ysearch_service::{
     ServiceError, ServiceResult,
     control::{
@@ -23,7 +22,10 @@ use ysearch_service::{
     },
 };
 
-use crate::planted::{self, Planted};
+use crate::{
+    dice::Dice,
+    simulation::planted::{self, Planted},
+};
 
 const FIRST_WALL_MS: u64 = 1_800_000_000_000;
 /// As long as gRPC's keepalive takes to give up on a silent peer.
@@ -58,33 +60,13 @@ pub struct Weather {
     pub planted: Option<Planted>,
     /// How many calls in a hundred are lost, late or doubled.
     pub mishaps_percent: AtomicU64,
-    dice: SeededEntropy,
+    pub dice: Dice,
 }
 
 impl Weather {
     pub fn new(seed: u64, planted: Option<Planted>) -> Self {
         let (network, mishaps_percent) = Default::default();
-        Self { network, planted, mishaps_percent, dice: SeededEntropy::new(seed) }
-    }
-
-    pub fn roll(&self, range: Range<u64>) -> u64 {
-        range.start + self.dice.next_u64() % (range.end - range.start)
-    }
-
-    pub fn chance(&self, percent: u64) -> bool {
-        self.roll(0..100) < percent
-    }
-
-    pub fn pick<T: Clone>(&self, choices: &[T]) -> T {
-        choices[self.roll(0..choices.len() as u64) as usize].clone()
-    }
-
-    pub async fn pause(&self, milliseconds: Range<u64>) {
-        sleep(Duration::from_millis(self.roll(milliseconds))).await;
-    }
-
-    pub fn entropy(&self) -> Arc<dyn Entropy> {
-        Arc::new(SeededEntropy::new(self.dice.next_u64()))
+        Self { network, planted, mishaps_percent, dice: Dice::new(seed) }
     }
 }
 
@@ -127,21 +109,21 @@ impl Life {
             })
         };
         let lost = || ServiceError::unavailable(format!("the connection to {to} was lost"));
-        let is_unlucky = weather.chance(weather.mishaps_percent.load(Relaxed));
+        let is_unlucky = weather.dice.chance(weather.mishaps_percent.load(Relaxed));
         let mishaps =
             [Mishap::Lost, Mishap::ReplyLost, Mishap::Abandoned, Mishap::Late, Mishap::Doubled];
-        let mishap = is_unlucky.then(|| weather.pick(&mishaps));
+        let mishap = is_unlucky.then(|| weather.dice.pick(&mishaps));
         // Copies whose answers nobody hears.
         match mishap {
             Some(Mishap::ReplyLost) => drop(send(0)),
-            Some(Mishap::Abandoned | Mishap::Doubled) => drop(send(weather.roll(0..6000))),
+            Some(Mishap::Abandoned | Mishap::Doubled) => drop(send(weather.dice.roll(0..6000))),
             _ => {}
         }
         let sent = match mishap {
-            None | Some(Mishap::Doubled) => send(weather.roll(0..4)),
-            Some(Mishap::Late) => send(weather.roll(0..1500)),
+            None | Some(Mishap::Doubled) => send(weather.dice.roll(0..4)),
+            Some(Mishap::Late) => send(weather.dice.roll(0..1500)),
             Some(_) => {
-                weather.pause(1..20).await;
+                weather.dice.pause(1..20).await;
                 return Err(lost());
             }
         };
