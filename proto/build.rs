@@ -42,7 +42,8 @@ fn serialize_as_json(builder: Builder, message: &DescriptorProto) -> Builder {
         let mut options = Vec::new();
         if field.proto3_optional() {
             options.push(r#"skip_serializing_if = "Option::is_none""#.to_owned());
-        } else if ["unavailable", "refused", "highlights"].contains(&field.name()) {
+        } else if ["unavailable", "refused", "highlights", "search_fields"].contains(&field.name())
+        {
             options.push(r#"skip_serializing_if = "Vec::is_empty""#.to_owned());
         }
         if let Some(name) = field.name().strip_suffix("_json") {

@@ -41,6 +41,8 @@ impl Proxy {
 
     pub fn start(&self, upstream: String) -> Result<String> {
         let (listener, proxy) = (TcpListener::bind("127.0.0.1:0")?, self.clone());
+        // A connection that found the backlog full would come a second late, as a round of its own.
+        rustix::net::listen(&listener, 4096)?;
         let address = listener.local_addr()?.to_string();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -69,16 +71,6 @@ impl Proxy {
             return;
         }
         tally.requests += 1;
-        if std::env::var_os("TRACE").is_some() {
-            eprintln!(
-                "{} {}",
-                tally.rounds,
-                request
-                    .lines()
-                    .filter(|line| line.starts_with("GET") || line.starts_with("range"))
-                    .collect::<String>()
-            );
-        }
         tally.polls += u32::from(is_poll);
         let (round, number) = (tally.rounds, tally.requests);
         drop(tally);
@@ -111,4 +103,3 @@ impl Proxy {
         })
     }
 }
-

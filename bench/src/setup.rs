@@ -56,7 +56,11 @@ pub fn push(server: &Server, namespace: &str, file: &Path) -> Result<()> {
 }
 
 pub fn push_as(server: &Server, namespace: &str, schema: &str, file: &Path) -> Result<()> {
-    Http::new(&server.address).text("PUT", &format!("/v1/namespaces/{namespace}/schema"), schema)?;
+    Http::new(&server.address).text(
+        "PUT",
+        &format!("/v1/namespaces/{namespace}/schema"),
+        schema,
+    )?;
     let mut push = Command::new(binary());
     push.args(["push", "--server", &format!("http://{}", server.address), namespace]).arg(file);
     ensure!(push.stdout(Stdio::null()).status()?.success(), "the push failed");

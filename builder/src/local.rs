@@ -9,8 +9,8 @@ use ysearch_model::{Clock, Entropy, GenerationNumber, NamespaceName, NodeId, Sch
 use ysearch_service::{
     ServiceResult, Settings,
     builder::{
-        AppliedSchema, Builder, Collected, Compacted, Compaction, Delete, Peer, Peers, Proposal,
-        Push, Receipt, Verdict, Written,
+        AppliedSchema, Builder, CampaignWrite, Collected, Compacted, Compaction, Delete, Peer,
+        Peers, Proposal, Push, Receipt, Verdict, Written,
     },
     control::{Control, Holder},
 };
@@ -57,7 +57,7 @@ impl LocalBuilder {
         ScratchFiles::clear(&*parts.scratch).map_err(disk_error)?;
         let node = node_id(&*parts.spool, &*parts.entropy).map_err(disk_error)?;
         let Parts { control, bucket, clock, peers, address, settings, .. } = parts.clone();
-        let press = Arc::new(Press::new(control, bucket, clock, settings.limits));
+        let press = Arc::new(Press::new(control, bucket, clock, &settings));
         let (tasks, us) = (Tasks::default(), Holder { node, address });
         let ((published, publications), idle_close) =
             (unbounded_channel(), settings.ingest.idle_close);
@@ -102,6 +102,14 @@ impl Builder for LocalBuilder {
 
     async fn delete(&self, namespace: &NamespaceName, delete: Delete) -> ServiceResult<Written> {
         self.ingest.delete(namespace, delete).await
+    }
+
+    async fn write_campaigns(
+        &self,
+        namespace: &NamespaceName,
+        write: CampaignWrite,
+    ) -> ServiceResult<Written> {
+        self.ingest.write_campaigns(namespace, write).await
     }
 
     async fn flush(

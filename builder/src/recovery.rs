@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 use ysearch_catalog::{Catalog, Generation, LatestWriter};
-use ysearch_model::{Clock, GenerationId, GenerationNumber, Limits, NamespaceName, NodeId};
+use ysearch_model::{Clock, GenerationId, GenerationNumber, NamespaceName, NodeId};
 use ysearch_service::{
     ServiceError, ServiceResult,
     control::{Adoption, Claim, Control, Holder, Lease, LeaseOutcome},
@@ -41,7 +41,8 @@ pub async fn recover(
     // Claim before listing: whatever the old owner commits is then in the listing.
     let claim = claims::claim_anew(&*control, &bucket).await?;
     let namespaces = ysearch_catalog::namespaces(&bucket).await?;
-    let press = Arc::new(Press::new(control.clone(), bucket, clock, Limits::NONE));
+    let press =
+        Arc::new(Press::new(control.clone(), bucket, clock, &ysearch_service::Settings::default()));
     let mut outcomes = stream::iter(namespaces)
         .map(|namespace| async { (recover_one(&press, &namespace).await, namespace) })
         .buffered(PARALLEL_NAMESPACES);

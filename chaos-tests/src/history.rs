@@ -5,6 +5,9 @@ use std::{collections::BTreeMap, fmt, io::Write, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+/// The ID and the filter of campaigns that every put matches.
+pub const CAMPAIGNS: [(&str, &str); 2] = [("any", "value:*"), ("negated", "NOT value:0")];
+
 /// A namespace, with its rule for which write wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Space {
@@ -32,6 +35,10 @@ pub enum Call {
     List {
         is_strong: bool,
     },
+    /// A page of the feed, from the last cursor or from the start.
+    Feed {
+        is_resumed: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +50,8 @@ pub enum Outcome {
     Written,
     Got(Option<u64>),
     Listed(Listing),
+    /// Each a campaign, a key and a version.
+    Fed(Vec<[String; 3]>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 //!
 //! - `simulation`: the real roles in one thread, on a simulated clock, network, disk and bucket.
 //! - `real`: the binary on MinIO, each process in a network namespace.
-//! - `workload`: what clients do to either.
+//! - `workload`, `subscriber`: what clients do to either.
 //! - `history`, `check`, `timeline`: what they saw, whether the promises allow it, and a picture.
 //! - [`fuzz`]: what the fuzzer feeds to each parser.
 
@@ -12,6 +12,7 @@ pub mod fuzz;
 mod history;
 mod real;
 mod simulation;
+mod subscriber;
 mod timeline;
 mod workload;
 

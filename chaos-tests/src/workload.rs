@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use ysearch_model::NamespaceName;
 use ysearch_proto::v1::{
-    Consistency, Document, GetDocumentRequest, Hit, Query, SearchRequest, SearchResponse,
-    StreamResponse, query::Form,
+    Consistency, Document, FeedRequest, GetDocumentRequest, Hit, MatchesResponse, Query,
+    SearchRequest, SearchResponse, StreamResponse, query::Form,
 };
 use ysearch_service::{ErrorCode, ServiceError, ServiceResult, builder::Flush};
 
@@ -30,7 +30,6 @@ pub const BALLAST: &str = "ballast-";
 
 /// Horizons so short that merges, sweeps, snapshots of Raft and idle closes all happen in one run.
 pub const SETTINGS: &[&str] = &[
-    "catalog.retention=3s",
     "compaction.interval=2s",
     "compaction.min_age=1s",
     "control.idle_close=3s",
@@ -43,6 +42,7 @@ pub const SETTINGS: &[&str] = &[
     "gc.quarantine_age=2s",
     "gc.sweep_enabled=true",
     "ingest.seal_age=1s",
+    "matching.interval=3s",
     "search.shard_bytes=1",
 ];
 
@@ -58,6 +58,8 @@ pub trait Cluster: Send + Sync + 'static {
 
     /// How many documents a page of a cursor has.
     fn page(&self) -> u64;
+
+    fn retention(&self) -> Duration;
 
     /// How often the control plane was lost, and with it the memory of batches.
     fn recoveries(&self) -> u64;
@@ -77,6 +79,10 @@ pub trait Cluster: Send + Sync + 'static {
     async fn search(&self, request: SearchRequest) -> ServiceResult<(String, SearchResponse)>;
 
     async fn stream(&self, request: SearchRequest) -> ServiceResult<(String, Vec<StreamResponse>)>;
+
+    async fn push_campaigns(&self, space: Space, lines: String) -> ServiceResult<()>;
+
+    async fn feed(&self, request: FeedRequest) -> ServiceResult<MatchesResponse>;
 
     async fn verify(&self, space: Space) -> ServiceResult<()>;
 
@@ -118,6 +124,10 @@ impl Client {
                     self.delete(space, key).await
                 }
                 55..80 => self.get(space, key).await,
+                // A stream of ballast takes seconds.
+                _ if self.0.ballast() > 0 => {
+                    self.list(space, dice.chance(50), dice.chance(15)).await
+                }
                 _ => self.list(space, dice.chance(50), dice.chance(50)).await,
             };
             dice.pause(0..300).await;
@@ -142,7 +152,7 @@ impl Client {
         (now_ms + dice.roll(0..4000)) * 1_000_000 + dice.roll(0..1_000_000)
     }
 
-    async fn put(&self, space: Space, key: String) -> Outcome {
+    pub async fn put(&self, space: Space, key: String) -> Outcome {
         self.write(space, Call::Put { key, value: self.fresh_value() }).await
     }
 
@@ -254,7 +264,7 @@ impl Client {
     /// With no fault and no write under way: the namespace reads, its objects are whole, it
     /// has what was spooled, and its locators agree with what is live.
     pub async fn audit(&self, space: Space) -> Result<(), String> {
-        let Outcome::Listed(listing) = self.list(space, true, false).await else {
+        let Outcome::Listed(listing) = self.list(space, true, true).await else {
             return Err(format!("progress: {space} cannot be read after the heal"));
         };
         self.0.verify(space).await.map_err(|error| format!("kept: {error}"))?;
@@ -304,7 +314,7 @@ fn value_in(fields_json: &str) -> u64 {
     serde_json::from_str::<Value>(fields_json).ok().and_then(|it| it["value"].as_u64()).unwrap_or(0)
 }
 
-fn failure(error: ServiceError, may_be_swept: bool) -> Outcome {
+pub fn failure(error: ServiceError, may_be_swept: bool) -> Outcome {
     let text = format!("{}: {error}", error.code.name());
     match error.code {
         ErrorCode::Damaged if !may_be_swept => Outcome::Broken(text),

@@ -12,7 +12,8 @@ use tonic::{
 use ysearch_model::{Entropy, SystemEntropy};
 use ysearch_proto::v1::{
     admin_client::AdminClient, ingest_client::IngestClient, maintenance_client::MaintenanceClient,
-    namespaces_client::NamespacesClient, search_client::SearchClient,
+    matching_client::MatchingClient, namespaces_client::NamespacesClient,
+    search_client::SearchClient,
 };
 use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
 
@@ -87,6 +88,10 @@ impl Client {
 
     pub fn search(&self) -> SearchClient<Channel> {
         SearchClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn matching(&self) -> MatchingClient<Channel> {
+        MatchingClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }
 
     pub fn admin(&self) -> AdminClient<Channel> {

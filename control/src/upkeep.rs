@@ -22,6 +22,9 @@ pub async fn run(core: Arc<Core>) {
             core.client.learn(address);
         }
         core.groups.close_idle().await;
+        for group in core.groups.all() {
+            group.trim_log().await;
+        }
         *core.load.lock() = core.groups.load();
         let rest = async {
             tokio::time::sleep(INTERVAL).await;

@@ -82,7 +82,7 @@ impl Coordinator {
         Ok(WriteOptions { flush, idempotency_key: Some(key), ..WriteOptions::default() })
     }
 
-    fn version(&self, text: &str) -> ServiceResult<Version> {
+    pub(crate) fn version(&self, text: &str) -> ServiceResult<Version> {
         let quoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
         if quoted.is_none() && text.bytes().all(|byte| byte.is_ascii_digit()) {
             return text.parse().map(Version::integer).map_err(|_| {

@@ -5,6 +5,7 @@ mod admin;
 mod http;
 mod ingest;
 mod maintenance;
+mod matching;
 mod namespaces;
 mod node;
 mod pin;
@@ -27,11 +28,12 @@ use ysearch_catalog::{Archive, Follower};
 use ysearch_model::{Clock, Entropy, Limits, NamespaceName};
 use ysearch_proto::v1::{
     admin_server::AdminServer, ingest_server::IngestServer, maintenance_server::MaintenanceServer,
-    namespaces_server::NamespacesServer, search_server::SearchServer,
+    matching_server::MatchingServer, namespaces_server::NamespacesServer,
+    search_server::SearchServer,
 };
 use ysearch_service::{
     ServiceError, ServiceResult, Settings, builder::Builder, control::Control,
-    layers::AdmissionLayer, worker::Pinned,
+    layers::AdmissionLayer, matcher::Matcher, worker::Pinned,
 };
 use ysearch_store::Bucket;
 
@@ -52,6 +54,8 @@ pub struct Parts {
     pub workers: Workers,
     /// Without one, writes are refused.
     pub builder: Option<Arc<dyn Builder>>,
+    /// Without one, campaigns can be written but not read.
+    pub matcher: Option<Arc<dyn Matcher>>,
     /// Without one, strong reads are refused.
     pub control: Option<Arc<dyn Control>>,
     pub clock: Arc<dyn Clock>,
@@ -104,6 +108,10 @@ impl Coordinator {
         Routes::from(http::routes().with_state(self.clone()))
             .add_service(
                 naming.named_layer(IngestServer::new(self.clone()).max_decoding_message_size(most)),
+            )
+            .add_service(
+                naming
+                    .named_layer(MatchingServer::new(self.clone()).max_decoding_message_size(most)),
             )
             .add_service(AdminServer::new(self.clone()))
             .add_service(SearchServer::new(self.clone()).max_decoding_message_size(most))

@@ -26,6 +26,11 @@ pub mod worker {
     tonic::include_proto!("ysearch.worker");
 }
 
+/// How matchers are reached.
+pub mod matcher {
+    tonic::include_proto!("ysearch.matcher");
+}
+
 /// How builders are reached.
 pub mod builder {
     tonic::include_proto!("ysearch.builder");

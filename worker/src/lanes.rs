@@ -1,7 +1,8 @@
 //! Sharing the processors between namespaces. Each namespace ranks in a lane of its own, which is
 //! a thread narrower than the runtime. So a flood queues in its lane, where it can be counted and
 //! cancelled, and a thread is left to take requests. While other namespaces are in use too, a lane
-//! is narrower by another thread, so that their queries find a processor free.
+//! is narrower by another thread, so that their queries find a processor free. A flood's requests
+//! and replies would take that one too, so its lane then rests for as long as it has worked.
 
 use std::{
     sync::{Arc, Weak},
@@ -19,6 +20,9 @@ use ysearch_service::{ServiceError, ServiceResult};
 
 /// For this long after two namespaces ranked one after the other, the worker counts as shared.
 const SHARED_FOR: Duration = Duration::from_secs(1);
+
+/// A lane with this many waiting is flooded.
+const FLOOD: usize = 32;
 
 pub struct Lanes {
     width: usize,
@@ -52,14 +56,21 @@ impl Lanes {
     ) -> ServiceResult<T> {
         let (lane, is_shared) = self.lane(namespace);
         let is_crowding = is_shared && lane.available_permits() == 0;
+        let rests = is_shared && Arc::strong_count(&lane) > FLOOD;
         let place = enter(lane).await?;
         if is_light && !is_crowding {
             return Ok(work());
         }
         let thread = enter(self.pool.clone()).await?;
+        let clock = self.clock.clone();
         let elsewhere = tokio::task::spawn_blocking(move || {
-            let _held = (place, thread);
-            work()
+            let (_place, began) = (place, clock.monotonic());
+            let done = work();
+            drop(thread);
+            if rests {
+                std::thread::sleep(clock.monotonic().saturating_sub(began));
+            }
+            done
         });
         elsewhere.await.map_err(ServiceError::internal)
     }

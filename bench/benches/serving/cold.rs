@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use ysearch_bench::{
     clients::{Http, search_body},
     corpus,
-    processes::Minio, rounds::{Proxy, Tally},
+    processes::Minio,
+    rounds::{Proxy, Tally},
     setup::{self, Readers},
 };
 

@@ -71,12 +71,17 @@ pub fn is_selected() -> bool {
 pub fn run(served: &Served, peer: &Searcher) -> Result<()> {
     let table = Table::start("Features, mean µs", "tantivy");
     for (name, inputs, case) in rows() {
-        let cases = inputs.texts()?.iter().map(|text| case(peer, text)).collect::<Result<Vec<_>>>()?;
+        let cases =
+            inputs.texts()?.iter().map(|text| case(peer, text)).collect::<Result<Vec<_>>>()?;
         for Case { request, ours, theirs } in &cases {
             let fields = Some(FieldNames { names: vec!["words".into()] });
             let reply = served.search(SearchRequest { fields, ..request.clone() })?;
             let (ours, theirs) = (ours(&reply).context("another reply")?, theirs()?);
-            ensure!(ours == theirs, "{name}, {:?}: {ours:?}, and tantivy {theirs:?}", request.query);
+            ensure!(
+                ours == theirs,
+                "{name}, {:?}: {ours:?}, and tantivy {theirs:?}",
+                request.query
+            );
         }
         let ours = mean_microseconds(&cases, |case| {
             Ok(Duration::from_secs_f64(served.search(case.request.clone())?.took_ms / 1e3))
@@ -95,7 +100,8 @@ impl Inputs {
             Self::Everything => return Ok(vec!["*".into(); 3]),
         };
         let queries = corpus::queries()?.into_iter().filter(|tagged| tagged.tags == [class]);
-        let texts = queries.map(|tagged| tagged.query).filter(|text| text.is_ascii() && text.len() > 3);
+        let texts =
+            queries.map(|tagged| tagged.query).filter(|text| text.is_ascii() && text.len() > 3);
         Ok(texts.take(QUERIES).collect())
     }
 }
@@ -111,7 +117,8 @@ fn request(query: &str) -> SearchRequest {
 }
 
 fn parse(peer: &Searcher, query: &str) -> Result<Box<dyn Query>> {
-    Ok(QueryParser::for_index(peer.index(), vec![peer.schema().get_field("body")?]).parse_query(query)?)
+    Ok(QueryParser::for_index(peer.index(), vec![peer.schema().get_field("body")?])
+        .parse_query(query)?)
 }
 
 fn sort<'a>(peer: &'a Searcher, text: &str) -> Result<Case<'a>> {
@@ -119,12 +126,17 @@ fn sort<'a>(peer: &'a Searcher, text: &str) -> Result<Case<'a>> {
     Ok(Case {
         request: SearchRequest { sort: vec!["-words".into()], ..request(text) },
         ours: |reply| {
-            let fields = reply.hits.iter().map(|hit| serde_json::from_str::<Value>(&hit.fields_json));
+            let fields =
+                reply.hits.iter().map(|hit| serde_json::from_str::<Value>(&hit.fields_json));
             fields.map(|fields| fields.ok()?["words"].as_f64()).collect()
         },
         theirs: Box::new(move || {
             let top = TopDocs::with_limit(10).order_by_fast_field::<i64>("words", Order::Desc);
-            Ok(peer.search(&query, &top)?.iter().filter_map(|(words, _)| Some((*words)? as f64)).collect())
+            Ok(peer
+                .search(&query, &top)?
+                .iter()
+                .filter_map(|(words, _)| Some((*words)? as f64))
+                .collect())
         }),
     })
 }
@@ -139,10 +151,19 @@ fn figures(aggregations: &Value, count: &str) -> Vec<f64> {
 fn aggregation<'a>(peer: &'a Searcher, text: &str, asked: Value) -> Result<Case<'a>> {
     let (query, asked) = (parse(peer, text)?, json!({"a": asked}));
     Ok(Case {
-        request: SearchRequest { limit: Some(0), aggregations_json: Some(asked.to_string()), ..request(text) },
-        ours: |reply| Some(figures(&serde_json::from_str(reply.aggregations_json.as_ref()?).ok()?, "count")),
+        request: SearchRequest {
+            limit: Some(0),
+            aggregations_json: Some(asked.to_string()),
+            ..request(text)
+        },
+        ours: |reply| {
+            Some(figures(&serde_json::from_str(reply.aggregations_json.as_ref()?).ok()?, "count"))
+        },
         theirs: Box::new(move || {
-            let collector = AggregationCollector::from_aggs(serde_json::from_value(asked.clone())?, <_>::default());
+            let collector = AggregationCollector::from_aggs(
+                serde_json::from_value(asked.clone())?,
+                <_>::default(),
+            );
             Ok(figures(&serde_json::to_value(peer.search(&query, &collector)?)?, "doc_count"))
         }),
     })
@@ -196,7 +217,9 @@ fn prefix<'a>(peer: &'a Searcher, word: &str) -> Result<Case<'a>> {
 
 fn fuzzy<'a>(peer: &'a Searcher, word: &str) -> Result<Case<'a>> {
     let term = Term::from_field_text(peer.schema().get_field("body")?, word);
-    counted(peer, request(&format!("{word}~1")), move || Box::new(FuzzyTermQuery::new(term.clone(), 1, true)))
+    counted(peer, request(&format!("{word}~1")), move || {
+        Box::new(FuzzyTermQuery::new(term.clone(), 1, true))
+    })
 }
 
 fn large_filter<'a>(peer: &'a Searcher, text: &str) -> Result<Case<'a>> {
@@ -204,8 +227,11 @@ fn large_filter<'a>(peer: &'a Searcher, text: &str) -> Result<Case<'a>> {
     let corpus = corpus::read("corpus.jsonl")?;
     let keys = corpus.lines().step_by(12).take(SET_VALUES).map(key).collect::<Result<Vec<_>>>()?;
     let tree = json!({"in": {"field": "id", "values": keys}}).to_string();
-    let (filter, id) = (Some(v1::Query { form: Some(Form::TreeJson(tree)) }), peer.schema().get_field("id")?);
-    let query = move || Box::new(TermSetQuery::new(keys.iter().map(|key| Term::from_field_text(id, key)))) as _;
+    let (filter, id) =
+        (Some(v1::Query { form: Some(Form::TreeJson(tree)) }), peer.schema().get_field("id")?);
+    let query = move || {
+        Box::new(TermSetQuery::new(keys.iter().map(|key| Term::from_field_text(id, key)))) as _
+    };
     counted(peer, SearchRequest { filter, ..request(text) }, query)
 }
 
@@ -217,11 +243,15 @@ fn highlight<'a>(peer: &'a Searcher, text: &str) -> Result<Case<'a>> {
     let marker = SnippetGenerator::new(words, tokenizer, body, 150);
     Ok(Case {
         request: SearchRequest { highlight: true, ..request(text) },
-        ours: |reply| Some(vec![reply.hits.iter().filter(|hit| !hit.highlights.is_empty()).count() as f64]),
+        ours: |reply| {
+            Some(vec![reply.hits.iter().filter(|hit| !hit.highlights.is_empty()).count() as f64])
+        },
         theirs: Box::new(move || {
             let mut marked = 0;
             for (_, address) in peer.search(&query, &TopDocs::with_limit(10).order_by_score())? {
-                marked += u8::from(!marker.snippet_from_doc(&peer.doc::<TantivyDocument>(address)?).is_empty());
+                marked += u8::from(
+                    !marker.snippet_from_doc(&peer.doc::<TantivyDocument>(address)?).is_empty(),
+                );
             }
             Ok(vec![marked.into()])
         }),

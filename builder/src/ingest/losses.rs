@@ -37,14 +37,17 @@ struct ByBytes;
 
 impl Tally {
     fn count(&mut self, loser: &Record<'_>, winner: VersionKind) {
+        self.count_key(loser.key, loser.version.kind(), winner);
+    }
+
+    pub fn count_key(&mut self, key: &str, kind: VersionKind, winner: VersionKind) {
         self.count += 1;
         if self.keys.len() < Written::MAX_NAMED_KEYS {
-            self.keys.push(loser.key.to_owned());
+            self.keys.push(key.to_owned());
         }
-        let kind = loser.version.kind();
         self.conflicts += u64::from(kind != winner);
         if kind != winner && self.conflicting.len() < KEYS_IN_A_CONFLICT {
-            self.conflicting.push((loser.key.to_owned(), kind, winner));
+            self.conflicting.push((key.to_owned(), kind, winner));
         }
     }
 

@@ -1,12 +1,13 @@
 //! Ingest: from a request to an announced segment.
 //!
 //! - `writes`: push, delete and flush, from validation to the answer.
-//! - `documents`, `validation`: a request's documents, checked and encoded as records.
+//! - `validation`: a request's documents, checked and encoded as records.
 //! - `spool`, `spool_file`: a task for each namespace that syncs batches and seals them.
 //! - `seal`: building, uploading and announcing one seal.
+//! - `campaigns`: the same way for stored queries, which need no spool.
 //! - `losses`: which writes lost, for whoever asks with a receipt.
 
-mod documents;
+mod campaigns;
 mod losses;
 mod seal;
 mod spool;

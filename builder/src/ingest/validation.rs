@@ -2,16 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ysearch_model::{DocumentError, Inference, Limits, Schema};
+use ysearch_model::{DocumentError, Documents, Found, Inference, Limits, Schema, Unreadable};
 use ysearch_service::{
-    ErrorCode, ServiceError, ServiceResult,
+    ServiceError, ServiceResult,
     builder::{Push, Refused},
 };
 
-use super::{
-    documents::{Documents, Found, Unreadable},
-    spool_file::Records,
-};
+use super::spool_file::Records;
 
 /// Past this, the answer would be far larger than the request.
 const MAX_REFUSED: usize = 250_000;
@@ -97,12 +94,7 @@ impl Refusals<'_> {
             if self.refused.contains_key(&place) {
                 continue;
             }
-            let visited = text.map_err(ServiceError::invalid).and_then(|text| {
-                visit(text).map_err(|error| match error {
-                    DocumentError::Limit(_) => ServiceError::new(ErrorCode::LimitExceeded, error),
-                    _ => ServiceError::invalid(error),
-                })
-            });
+            let visited = text.map_err(ServiceError::invalid).and_then(|text| Ok(visit(text)?));
             match visited {
                 Ok(true) => {}
                 Ok(false) => return Ok(false),

@@ -198,7 +198,7 @@ impl Ingest {
     }
 
     /// Gives the head as of the stamp too.
-    async fn stamp(
+    pub(super) async fn stamp(
         &self,
         namespace: &NamespaceName,
         options: &WriteOptions,

@@ -207,8 +207,11 @@ impl<'a> Pass<'a> {
     }
 
     fn inactive_segment_files(&self) -> impl Iterator<Item = (SegmentId, &Listed)> {
-        self.inventory.kinds().filter_map(|(kind, listed)| match kind {
-            Kind::Segment(id) if self.head.state.segment(id).is_none() => Some((id, listed)),
+        let state = &self.head.state;
+        let is_active =
+            |id| state.segment(id).is_some() || state.campaigns.iter().any(|it| it.id == id);
+        self.inventory.kinds().filter_map(move |(kind, listed)| match kind {
+            Kind::Segment(id) if !is_active(id) => Some((id, listed)),
             _ => None,
         })
     }

@@ -117,6 +117,10 @@ impl Maintainer {
             }
             head = self.press.heads.existing(namespace).await?;
         }
+        if how.full || how.purge_deleted {
+            self.publisher.fold_campaigns(namespace, &*self.entropy, true).await?;
+            head = self.press.heads.existing(namespace).await?;
+        }
         // The chain's older generations hold the purged segments' lowest and highest values.
         if how.purge_deleted && head.chain_length() > 1 {
             let checkpoint = self.publisher.publish(namespace, Proposal::Checkpoint).await?;

@@ -115,6 +115,8 @@ impl Inventory {
         let is_garbage = |(kind, listed): &(Kind<'_>, &Listed)| match *kind {
             _ if reach.contains(*kind) => false,
             Kind::Segment(id) => id < floor.segment && !uploading.contains(&id),
+            // Whoever misses one of these makes it again.
+            Kind::Cell { .. } | Kind::Table(_) => !is_recent(listed),
             Kind::Liveness(id) | Kind::Generation(id) => id.number < floor.generation,
             Kind::GcRecord(file) => {
                 let is_open = file.split('.').next().is_some_and(|pass| open.contains_key(pass));

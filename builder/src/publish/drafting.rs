@@ -48,6 +48,7 @@ pub fn can_share(proposal: &Proposal) -> bool {
     matches!(
         proposal,
         Proposal::Add(_)
+            | Proposal::Campaigns { .. }
             | Proposal::Mend
             | Proposal::InferSchema { .. }
             | Proposal::ApplySchema { .. }
@@ -84,6 +85,7 @@ impl<'a> Edition<'a> {
             Proposal::Floor { segment, generation, reclaimable_bytes } => self
                 .apply(Change::Floor { floor: Floor { segment, generation }, reclaimable_bytes }),
             Proposal::Checkpoint => self.apply(Change::Checkpoint),
+            Proposal::Campaigns { life, inputs, output } => self.campaigns(life, inputs, &output),
             Proposal::Drop(life) => self.drop_namespace(life).await,
         };
         self.outcomes.push(outcome);
@@ -107,9 +109,14 @@ impl<'a> Edition<'a> {
             }
             locators = located.locators;
         }
-        let ranking = ranking::rank(locators, &arrivals);
+        let mut ranking = ranking::rank(locators, &arrivals);
+        // Only the feed minds them.
+        ranking.repeats.retain(|_, _| !self.draft.state().campaigns.is_empty());
         for (segment, ordinals) in ranking.dead {
             self.draft.apply(Change::Supersede { segment, ordinals }).map_err(inconsistent)?;
+        }
+        for (segment, ordinals) in ranking.repeats {
+            self.draft.apply(Change::Repeat { segment, ordinals }).map_err(inconsistent)?;
         }
         for (announced, losses) in self.announced.drain(..).zip(ranking.losses) {
             self.outcomes[announced.proposal] = Ok(Outcome::Taken(losses));

@@ -3,9 +3,10 @@
 //! - `publisher`: a task for each namespace, which takes the lease and batches proposals.
 //! - `tenure`: one fencing epoch, from the takeover through each four-step publication.
 //! - `drafting`, `ranking`: what a proposal changes, and which copies of a key die of it.
-//! - `replacing`, `restoring`: the same for merges, and for snapshots and restores.
+//! - `replacing`, `restoring`, `campaigns`: the same for merges, restores and stored queries.
 //! - `route`: getting a proposal to whoever holds the lease.
 
+mod campaigns;
 mod drafting;
 mod publisher;
 mod ranking;
@@ -21,12 +22,12 @@ pub use publisher::Publisher;
 pub use route::{Published, Refused};
 pub use tenure::Tenure;
 use tokio::sync::OnceCell;
-use ysearch_catalog::Catalog;
+use ysearch_catalog::{Catalog, Shelf};
 use ysearch_model::{Clock, Entropy, KeyPage, Limits, NamespaceName, SegmentId};
 use ysearch_proto::storage::SegmentSummary;
 use ysearch_segment::Segment;
 use ysearch_service::{
-    ServiceError, ServiceResult,
+    ServiceError, ServiceResult, Settings,
     control::{Control, Fence, KeyRun},
 };
 use ysearch_store::{BlockCache, Bucket};
@@ -46,6 +47,7 @@ pub struct Press {
     pub limits: Limits,
     pub heads: Heads,
     pub cache: BlockCache,
+    pub shelf: Shelf,
     has_claim: OnceCell<()>,
 }
 
@@ -54,11 +56,13 @@ impl Press {
         control: Arc<dyn Control>,
         bucket: Bucket,
         clock: Arc<dyn Clock>,
-        limits: Limits,
+        settings: &Settings,
     ) -> Self {
+        let (limits, shelf) =
+            (settings.limits, Shelf::new(bucket.clone(), settings.matching.cached_campaigns));
         let heads = Heads::new(control.clone(), bucket.clone());
         let cache = BlockCache::new(bucket.clone(), CACHE_BYTES);
-        Self { control, bucket, clock, limits, heads, cache, has_claim: OnceCell::new() }
+        Self { control, bucket, clock, limits, heads, cache, shelf, has_claim: OnceCell::new() }
     }
 
     /// Claims an empty bucket for a control plane that is new.

@@ -18,6 +18,8 @@ pub struct Arrival<'a> {
 pub struct Ranking {
     /// Records that were live, or are new, and have lost.
     pub dead: BTreeMap<SegmentId, RoaringBitmap>,
+    /// New winners whose version is that of the key's winner before all the arrivals.
+    pub repeats: BTreeMap<SegmentId, RoaringBitmap>,
     /// For each arrival.
     pub losses: Vec<Vec<Loss>>,
 }
@@ -59,6 +61,16 @@ pub fn rank(locators: Vec<Locator>, arrivals: &[Arrival<'_>]) -> Ranking {
             } else if !is_repeat {
                 if let Some(loser) = rival {
                     dead.entry(loser.segment).or_default().push(loser.entry.ordinal);
+                    let was_published = arrivals[..turn]
+                        .iter()
+                        .all(|it| it.is_repeat || it.segment != loser.segment)
+                        || ranking
+                            .repeats
+                            .get(&loser.segment)
+                            .is_some_and(|it| it.contains(loser.entry.ordinal));
+                    if was_published && loser.entry.version == entry.version {
+                        ranking.repeats.entry(segment).or_default().insert(entry.ordinal);
+                    }
                 }
                 if !is_last {
                     winners.insert(entry.id, Locator { segment, entry });

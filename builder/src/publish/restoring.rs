@@ -51,8 +51,10 @@ impl Edition<'_> {
             self.press.stage_run(self.fence, &segment.summary).await?;
             returning.push(segment.id);
         }
-        let outcome =
-            self.apply(Change::Restore { from: from.id.number, token, segments: then.segments })?;
+        // Campaigns stay as they are, unless a drop took them.
+        let campaigns = if now.is_dropped() { then.campaigns } else { now.campaigns.clone() };
+        let (from, segments) = (from.id.number, then.segments);
+        let outcome = self.apply(Change::Restore { from, token, segments, campaigns })?;
         if let Outcome::Taken(_) = outcome {
             (self.swap.add_staged, self.swap.remove) = (returning, leaving);
         }

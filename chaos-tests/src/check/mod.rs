@@ -1,5 +1,6 @@
 //! The checkers. They see only the history, and use nothing of the product.
 
+mod feed;
 mod generations;
 mod linearizable;
 #[cfg(test)]
@@ -13,5 +14,11 @@ pub fn history(operations: &[Operation]) -> Vec<String> {
         Outcome::Broken(error) => Some(format!("error: #{} gave {error}", operation.called)),
         _ => None,
     });
-    [linearizable::check(operations), generations::check(operations), errors.collect()].concat()
+    [
+        linearizable::check(operations),
+        generations::check(operations),
+        feed::check(operations),
+        errors.collect(),
+    ]
+    .concat()
 }

@@ -62,3 +62,22 @@ fn listings_that_disagree_are_caught() {
     assert_eq!(caught(list(&[1], &[1]), list(&[2, 3], &[2])), "pinned");
     assert_eq!(caught(list(&[1], &[1]), list(&[2], &[1, 2])), "one winner");
 }
+
+#[test]
+fn a_feed_that_repeats_or_skips_an_entry_is_caught() {
+    let feed = |is_resumed, campaigns: &[&str]| {
+        let entry = |campaign: &&str| [*campaign, "k", "1"].map(String::from);
+        (Call::Feed { is_resumed }, Outcome::Fed(campaigns.iter().map(entry).collect()))
+    };
+    let ending = |rest| {
+        objection(
+            Space::Versioned,
+            [feed(false, &[]), put(1), feed(true, &["any"]), feed(true, rest), feed(true, &[])],
+        )
+    };
+    assert_eq!(ending(&["negated"]), None);
+    assert_eq!(
+        [ending(&[]), ending(&["negated", "any"])],
+        [Some("feed".into()), Some("feed".into())]
+    );
+}

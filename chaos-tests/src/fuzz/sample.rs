@@ -67,6 +67,7 @@ impl Sample {
         let parts = ysearch_coordinator::Parts {
             bucket: bucket.clone(),
             follower,
+            matcher: None,
             workers,
             builder,
             control,

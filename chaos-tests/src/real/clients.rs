@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tonic::transport::{Channel, Endpoint};
 use ysearch_proto::v1::{
-    ApplySchemaRequest, DeleteRequest, Document, FlushMode, FlushRequest, GetDocumentRequest,
-    LocateRequest, NamespaceRequest, PushRequest, SearchRequest, SearchResponse, StreamResponse,
-    admin_client::AdminClient, ingest_client::IngestClient, namespaces_client::NamespacesClient,
-    search_client::SearchClient,
+    ApplySchemaRequest, DeleteRequest, Document, FeedRequest, FlushMode, FlushRequest,
+    GetDocumentRequest, LocateRequest, MatchesResponse, NamespaceRequest, PushCampaignsRequest,
+    PushRequest, SearchRequest, SearchResponse, StreamResponse, admin_client::AdminClient,
+    ingest_client::IngestClient, matching_client::MatchingClient,
+    namespaces_client::NamespacesClient, search_client::SearchClient,
 };
 use ysearch_service::{ErrorCode, ServiceError, ServiceResult, builder::Flush};
 
@@ -114,6 +115,10 @@ impl Cluster for Clients {
         40
     }
 
+    fn retention(&self) -> Duration {
+        super::processes::RETENTION
+    }
+
     fn recoveries(&self) -> u64 {
         self.recoveries.load(Relaxed)
     }
@@ -181,6 +186,16 @@ impl Cluster for Clients {
             self.dice.pause(0..600).await;
         }
         Ok((run, batches))
+    }
+
+    async fn push_campaigns(&self, space: Space, lines: String) -> ServiceResult<()> {
+        let (namespace, campaigns) = (space.to_string(), lines.into());
+        let request = PushCampaignsRequest { namespace, campaigns, idempotency_key: None };
+        Ok(MatchingClient::new(self.pick().1).push_campaigns(request).await.map(drop)?)
+    }
+
+    async fn feed(&self, request: FeedRequest) -> ServiceResult<MatchesResponse> {
+        Ok(MatchingClient::new(self.pick().1).feed(request).await?.into_inner())
     }
 
     async fn verify(&self, space: Space) -> ServiceResult<()> {

@@ -16,6 +16,7 @@ use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use self::{
     clients::Clients,
@@ -31,7 +32,7 @@ use crate::{
     workload::{Client, insist},
 };
 
-const CLIENTS: usize = 6;
+const CLIENTS: usize = 10;
 /// Long enough for what is still spooled to be published.
 const CALM: Duration = Duration::from_secs(3);
 
@@ -92,12 +93,18 @@ async fn round(arguments: &Arguments, hosts: Hosts, nemesis: Nemesis, seed: u64)
     drop(fs::remove_dir_all(&out));
     fs::create_dir_all(&out)?;
     let mut round = start(hosts, &arguments.binary, data.path(), &out, seed).await?;
+    let client = Client(round.clients.clone());
+    let stop = CancellationToken::new();
+    let following =
+        Space::ALL.map(|space| tokio::spawn(client.clone().follow(space, stop.clone())));
     let Report { mut broken, heals, slowest_heal } =
         trouble(&mut round, nemesis, Duration::from_secs(arguments.seconds)).await;
 
     sleep(CALM).await;
+    stop.cancel();
+    broken.extend(join_all(following).await.into_iter().flatten().filter_map(Result::err));
     for space in Space::ALL {
-        broken.extend(Client(round.clients.clone()).audit(space).await.err());
+        broken.extend(client.audit(space).await.err());
     }
     broken.extend(round.processes.crashed());
     let (history, title) = (&round.clients.history, format!("{nemesis:?}, seed {seed}"));
@@ -121,6 +128,7 @@ async fn start(hosts: Hosts, binary: &Path, data: &Path, out: &Path, seed: u64) 
     }
     for space in Space::ALL {
         insist(|| clients.load_ballast(space)).await?;
+        Client(clients.clone()).subscribe(space).await?;
     }
     Ok(Round { processes, clients })
 }

@@ -27,7 +27,7 @@ const FAULT_MS: std::ops::Range<u64> = 1000..7000;
 pub enum Nemesis {
     /// Two members of three are each alone, so no quorum is left.
     Majority,
-    /// A member, a builder, a worker and a coordinator reach only each other and the bucket.
+    /// A member, and one of each other pair reach only each other and the bucket.
     Minority,
     /// Two halves that reach each other through one member only.
     Bridge,
@@ -75,9 +75,10 @@ impl Round {
                 let others = members.iter().filter(|other| **other != member);
                 others.flat_map(|other| between(std::slice::from_ref(other), &all)).collect()
             }
-            Nemesis::Minority => {
-                between(&[member, one("builder"), one("worker"), one("coordinator")], &all)
-            }
+            Nemesis::Minority => between(
+                &[member, one("builder"), one("matcher"), one("worker"), one("coordinator")],
+                &all,
+            ),
             Nemesis::Bridge => {
                 let mut rest = all.clone();
                 rest.retain(|name| *name != member);

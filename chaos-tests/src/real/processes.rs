@@ -16,13 +16,15 @@ use super::hosts::{Host, Hosts};
 use crate::workload::SETTINGS;
 
 pub const BUCKET: &str = "minio-1";
+pub const RETENTION: Duration = Duration::from_secs(15);
 const KEY: &str = "soak-test";
 const START_PATIENCE: Duration = Duration::from_secs(60);
-const ROLES: [(&str, usize); 6] = [
+const ROLES: [(&str, usize); 7] = [
     ("minio", 1),
     ("control", 3),
     ("builder", 2),
     ("compactor", 1),
+    ("matcher", 2),
     ("worker", 2),
     ("coordinator", 2),
 ];
@@ -146,6 +148,7 @@ impl Processes {
         command.args([role, "--insecure", "--store", "s3://soak", "--listen"]);
         command.arg(&self.host(name).address).arg("--data").arg(self.data.join(name));
         command.args(SETTINGS.iter().flat_map(|setting| ["--set", setting]));
+        command.args(["--set", &format!("catalog.retention={RETENTION:?}")]);
         if role == "control" {
             let peer = |name: &String| format!("{}={}", member_id(name), address(name));
             let peers = Vec::from_iter(self.names("control").iter().map(peer)).join(",");
@@ -155,6 +158,7 @@ impl Processes {
         }
         if role == "coordinator" {
             command.args(["--workers", &list("worker"), "--builders", &list("builder")]);
+            command.args(["--matchers", &list("matcher")]);
         }
         command
     }

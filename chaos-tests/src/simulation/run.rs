@@ -4,6 +4,7 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use super::{nemesis::Nemesis, planted::Planted, world::World};
@@ -43,7 +44,14 @@ pub fn run(seed: u64, planted: Option<Planted>, page: Option<&Path>) -> io::Resu
 }
 
 async fn simulate(world: &Arc<World>) -> Vec<String> {
-    let (client, until) = (Client(world.clone()), Instant::now() + TROUBLE);
+    let client = Client(world.clone());
+    for space in Space::ALL {
+        client.subscribe(space).await.expect("nothing has failed yet");
+    }
+    let stop = CancellationToken::new();
+    let following =
+        Space::ALL.map(|space| tokio::spawn(client.clone().follow(space, stop.clone())));
+    let until = Instant::now() + TROUBLE;
     let clients: Vec<_> = (0..CLIENTS).map(|_| tokio::spawn(client.clone().work(until))).collect();
     if let Err(error) = Nemesis::new(world.clone()).strike_until(until).await {
         return vec![error.message];
@@ -51,6 +59,8 @@ async fn simulate(world: &Arc<World>) -> Vec<String> {
     let mut broken = Vec::from_iter(client.progress().await.err());
     join_all(clients).await;
     sleep(CALM).await;
+    stop.cancel();
+    broken.extend(join_all(following).await.into_iter().flatten().filter_map(Result::err));
     for space in Space::ALL {
         broken.extend(client.audit(space).await.err());
     }

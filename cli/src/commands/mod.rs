@@ -4,6 +4,7 @@ mod catalog;
 mod cluster;
 mod export;
 mod maintenance;
+mod matching;
 mod namespace;
 mod push;
 mod read;
@@ -48,6 +49,11 @@ pub enum ClientCommand {
     Compact(maintenance::Compact),
     /// Run one pass of garbage collection
     Gc(Namespace),
+    /// Store, list or delete campaigns: queries that new documents are matched against
+    #[command(subcommand)]
+    Campaign(matching::CampaignCommand),
+    /// Show a campaign's or an article's matches, or follow all new ones
+    Matches(matching::Matches),
     /// Inspect, change or recover the control plane
     #[command(subcommand)]
     Cluster(cluster::ClusterCommand),
@@ -70,6 +76,8 @@ impl ClientCommand {
             Self::Compact(command) => command.run(client).await,
             Self::Gc(namespace) => maintenance::collect(client, &namespace).await,
             Self::Catalog(command) => command.run(client).await,
+            Self::Campaign(command) => command.run(client).await,
+            Self::Matches(command) => command.run(client).await,
             Self::Cluster(command) => command.run(client).await,
             Self::Locate(command) => command.run(client).await,
         }?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use ysearch_builder::{Recovery, claim_bucket, recover};
 use ysearch_control::{Member, Parts, SledDatabase};
-use ysearch_coordinator::{Recover, Workers};
+use ysearch_coordinator::Recover;
 use ysearch_model::Clock;
 use ysearch_proto::v1::{RecoverResponse, RecoveredNamespace, UnrecoveredNamespace};
 use ysearch_service::control::{
@@ -46,9 +46,10 @@ impl ControlRole {
             tuning: process.settings.control.clone(),
         };
         let member = Member::start(parts).await?;
-        let (no_workers, control) = (Workers::connect(Vec::new())?, Arc::new(member.client()));
+        let control = Arc::new(member.client());
         tokio::spawn(claim_once_formed(control.clone(), bucket.clone()));
-        let admin = process.coordinator(bucket, Some(no_workers), None, Some(control)).await?;
+        let no_readers = process.remote_readers(&bucket, Vec::new(), Vec::new())?;
+        let admin = process.coordinator(bucket, no_readers, None, Some(control));
         let routes = admin.admin_routes().add_service(member.grpc_service());
 
         // Its peers' connections never end by themselves, so it stops while the listener drains.

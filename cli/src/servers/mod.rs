@@ -17,9 +17,11 @@ pub enum ServerCommand {
     /// Run one member of the control plane
     Control(control::ControlRole),
     /// Run a cluster's builder, which takes writes and publishes them
-    Builder(roles::BuilderRole),
+    Builder(roles::ControlledRole),
     /// Run a cluster's compactor, which merges segments and collects garbage
-    Compactor(roles::BuilderRole),
+    Compactor(roles::ControlledRole),
+    /// Run a cluster's matcher, which matches campaigns against articles
+    Matcher(roles::ControlledRole),
     /// Run a cluster's worker, which searches segments
     Worker(process::ServerOptions),
     /// Run a cluster's coordinator, which serves the API
@@ -36,8 +38,9 @@ impl ServerCommand {
         match self {
             Self::Serve(command) => process::run(command.run()),
             Self::Control(command) => process::run(command.run()),
-            Self::Builder(role) => process::run(role.run()),
+            Self::Builder(role) => process::run(role.run_builder()),
             Self::Compactor(role) => process::run(role.run_compactor()),
+            Self::Matcher(role) => process::run(role.run_matcher()),
             Self::Worker(server) => process::run(roles::run_worker(server)),
             Self::Coordinator(role) => process::run(role.run()),
             Self::Node(role) => process::run(role.run()),

@@ -15,11 +15,13 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 use ysearch_builder::LocalBuilder;
 use ysearch_catalog::Follower;
 use ysearch_coordinator::{Coordinator, Workers};
+use ysearch_matcher::LocalMatcher;
 use ysearch_model::{Clock, Entropy, SystemClock, SystemEntropy};
 use ysearch_service::{
     Listener, Settings,
     builder::{Builder, Peers},
     control::Control,
+    matcher::{Matcher, MatcherClient},
 };
 use ysearch_store::{BlockCache, Bucket, FolderDisk, StoreOptions};
 use ysearch_worker::{DiskCache, LocalWorker};
@@ -81,6 +83,13 @@ pub struct Process {
     store: Option<String>,
 }
 
+/// What a coordinator reads through.
+pub struct Readers {
+    follower: Arc<Follower>,
+    workers: Workers,
+    matcher: Option<Arc<dyn Matcher>>,
+}
+
 /// Held while a server runs. The system releases it however the process ends.
 pub struct DataLock(#[expect(dead_code, reason = "it is only held")] File);
 
@@ -133,7 +142,7 @@ impl Process {
         Arc::new(Follower::new(bucket.clone(), self.clock.clone(), self.settings.following()))
     }
 
-    pub async fn worker(&self, bucket: &Bucket, follower: Arc<Follower>) -> Arc<LocalWorker> {
+    pub async fn cache(&self, bucket: &Bucket) -> BlockCache {
         let mut cache = BlockCache::new(bucket.clone(), self.settings.cache.memory_bytes.as_u64());
         let (folder, disk_bytes) =
             (self.data.join("cache"), self.settings.cache.disk_bytes.as_u64());
@@ -147,22 +156,55 @@ impl Process {
                 )),
             }
         }
+        cache
+    }
+
+    pub fn worker(&self, cache: BlockCache, follower: Arc<Follower>) -> Arc<LocalWorker> {
         LocalWorker::start(cache, follower, self.clock.clone(), &self.settings)
     }
 
-    /// Without `workers`, it has one in this process.
-    pub async fn coordinator(
+    pub fn matcher(&self, cache: BlockCache, follower: Arc<Follower>) -> Arc<LocalMatcher> {
+        let (clock, entropy) = (self.clock.clone(), self.entropy.clone());
+        LocalMatcher::new(
+            ysearch_matcher::Parts { cache, follower, clock, entropy },
+            &self.settings,
+        )
+    }
+
+    /// A worker and a matcher in this process, on one cache. With `upkeep`, it writes cells too.
+    pub async fn local_readers(
+        &self,
+        bucket: &Bucket,
+        upkeep: Option<Arc<dyn Control>>,
+    ) -> Readers {
+        let (cache, follower) = (self.cache(bucket).await, self.follower(bucket));
+        let matcher = self.matcher(cache.clone(), follower.clone());
+        if let Some(control) = upkeep {
+            tokio::spawn(self.stop.clone().run_until_cancelled_owned(matcher.keep_up(control)));
+        }
+        let workers = Workers::local(self.worker(cache, follower.clone()));
+        Readers { follower, workers, matcher: Some(matcher) }
+    }
+
+    pub fn remote_readers(
+        &self,
+        bucket: &Bucket,
+        workers: Vec<String>,
+        matchers: Vec<String>,
+    ) -> Result<Readers> {
+        let matcher =
+            (!matchers.is_empty()).then(|| MatcherClient::connect(matchers)).transpose()?;
+        let (workers, matcher) = (Workers::connect(workers)?, matcher.map(|it| Arc::new(it) as _));
+        Ok(Readers { follower: self.follower(bucket), workers, matcher })
+    }
+
+    pub fn coordinator(
         &self,
         bucket: Bucket,
-        workers: Option<Workers>,
+        Readers { follower, workers, matcher }: Readers,
         builder: Option<Arc<dyn Builder>>,
         control: Option<Arc<dyn Control>>,
-    ) -> Result<Coordinator> {
-        let follower = self.follower(&bucket);
-        let workers = match workers {
-            Some(workers) => workers,
-            None => Workers::local(self.worker(&bucket, follower.clone()).await),
-        };
+    ) -> Coordinator {
         let (clock, entropy) = (self.clock.clone(), self.entropy.clone());
         let recover =
             control.clone().map(|control| recovery(control, bucket.clone(), clock.clone()));
@@ -171,6 +213,7 @@ impl Process {
             follower,
             workers,
             builder,
+            matcher,
             control,
             clock,
             entropy,
@@ -179,7 +222,7 @@ impl Process {
         if let Some(recover) = recover {
             coordinator.recover_with(recover);
         }
-        Ok(coordinator)
+        coordinator
     }
 
     /// Others would dial their own machine at `0.0.0.0`.

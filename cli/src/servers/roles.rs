@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use ysearch_builder::{LocalBuilder, Schedule};
-use ysearch_coordinator::Workers;
 use ysearch_model::NamespaceName;
 use ysearch_service::{
     Settings,
@@ -15,7 +14,7 @@ use ysearch_service::{
 use super::process::{Process, SPOOL_IS_LEFT, ServerOptions};
 
 #[derive(Debug, clap::Args)]
-pub struct BuilderRole {
+pub struct ControlledRole {
     /// The members of the control plane
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',', required = true)]
     control: Vec<String>,
@@ -23,8 +22,8 @@ pub struct BuilderRole {
     server: ServerOptions,
 }
 
-impl BuilderRole {
-    pub async fn run(self) -> Result<()> {
+impl ControlledRole {
+    pub async fn run_builder(self) -> Result<()> {
         self.run_as("builder", |_| {}, |_| {}).await
     }
 
@@ -36,6 +35,15 @@ impl BuilderRole {
             settings.compaction.fold_bytes = <_>::default();
         };
         self.run_as("compactor", adjust, |builder| builder.maintain(Schedule::Always)).await
+    }
+
+    pub async fn run_matcher(self) -> Result<()> {
+        let (process, listener) = Process::start(self.server).await?;
+        let (bucket, control) = (process.open_bucket()?, ControlClient::connect(self.control)?);
+        let matcher = process.matcher(process.cache(&bucket).await, process.follower(&bucket));
+        let _upkeep = matcher.keep_up(Arc::new(control));
+        process.serve("matcher", listener, matcher.routes()).await;
+        Ok(())
     }
 
     async fn run_as(
@@ -60,7 +68,7 @@ impl BuilderRole {
 pub async fn run_worker(server: ServerOptions) -> Result<()> {
     let (process, listener) = Process::start(server).await?;
     let bucket = process.open_bucket()?;
-    let worker = process.worker(&bucket, process.follower(&bucket)).await;
+    let worker = process.worker(process.cache(&bucket).await, process.follower(&bucket));
     process.serve("worker", listener, worker.routes()).await;
     Ok(())
 }
@@ -73,6 +81,9 @@ pub struct CoordinatorRole {
     /// The builders that take writes; without them it only reads
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
     builders: Vec<String>,
+    /// The matchers that answer for campaigns; without them those can only be written
+    #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
+    matchers: Vec<String>,
     /// The members of the control plane, for strong reads, routing and `cluster` commands
     #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',')]
     control: Vec<String>,
@@ -92,8 +103,8 @@ impl CoordinatorRole {
             true => None,
             false => Some(Arc::new(BuilderClient::new(self.builders, control.clone())) as _),
         };
-        let workers = Some(Workers::connect(self.workers)?);
-        let routes = process.coordinator(bucket, workers, builder, control).await?.routes();
+        let readers = process.remote_readers(&bucket, self.workers, self.matchers)?;
+        let routes = process.coordinator(bucket, readers, builder, control).routes();
         process.serve("coordinator", listener, routes).await;
         Ok(())
     }
@@ -112,7 +123,9 @@ pub struct NodeRole {
 impl NodeRole {
     pub async fn run(self) -> Result<()> {
         let (process, listener) = Process::start(self.server).await?;
-        let coordinator = process.coordinator(process.open_bucket()?, None, None, None).await?;
+        let bucket = process.open_bucket()?;
+        let readers = process.local_readers(&bucket, None).await;
+        let coordinator = process.coordinator(bucket, readers, None, None);
         let generation = coordinator.fix(&self.namespace, self.at.as_deref()).await?;
         let (routes, readiness) = (coordinator.routes(), listener.readiness());
         tokio::spawn(async move { readiness.withdraw(coordinator.retention_ended().await).await });

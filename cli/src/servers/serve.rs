@@ -64,8 +64,9 @@ impl Serve {
         let builder = process.builder(bucket.clone(), control.clone(), Arc::new(NoPeers)).await?;
         publish_spool(&builder).await;
         builder.maintain(Schedule::WhenIdle);
+        let readers = process.local_readers(&bucket, Some(control.clone())).await;
         let coordinator =
-            process.coordinator(bucket, None, Some(builder.clone()), Some(control)).await?;
+            process.coordinator(bucket, readers, Some(builder.clone()), Some(control));
         let served = serve(&process, listener, coordinator.routes(), load, &process.stop).await;
         let drained = builder.shutdown().await;
         member.shutdown().await;
@@ -93,7 +94,8 @@ async fn read_only(
     control: &Arc<dyn Control>,
     bucket: &Bucket,
 ) -> Result<(Router, CancellationToken)> {
-    let coordinator = process.coordinator(bucket.clone(), None, None, None).await?;
+    let readers = process.local_readers(bucket, None).await;
+    let coordinator = process.coordinator(bucket.clone(), readers, None, None);
     let recover = recovery(control.clone(), bucket.clone(), process.clock.clone());
     let over = process.stop.child_token();
     let recovered = over.clone();

@@ -10,6 +10,7 @@ mod full_disk;
 mod harness;
 mod history;
 mod maintenance;
+mod matching;
 mod members;
 mod push;
 mod refusals;

@@ -81,13 +81,24 @@ impl Catalog {
         id: GenerationId,
         digest: Option<Digest>,
     ) -> Result<Generation, StoreError> {
+        Ok(self.load_with_changes(known, id, digest).await?.0)
+    }
+
+    /// As [`Self::load_after`], with what the generation changed.
+    pub async fn load_with_changes(
+        &self,
+        known: Option<&Generation>,
+        id: GenerationId,
+        digest: Option<Digest>,
+    ) -> Result<(Generation, Vec<Change>), StoreError> {
         let entry = self.entry(id).await?;
         if digest.is_some_and(|digest| digest != entry.link.digest) {
             return Err(self.damaged(id, "its bytes do not match its digest"));
         }
         let mut entries = self.unread_entries(&entry.chain, known).await?;
+        let changes = entry.changes.clone();
         entries.push(entry);
-        self.resolve(entries, known).await
+        Ok((self.resolve(entries, known).await?, changes))
     }
 
     /// Loads the generation at the end of a chain. If `known` is on the way there, only what

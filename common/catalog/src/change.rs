@@ -7,8 +7,8 @@ use ysearch_model::{CommitStamp, GenerationId, GenerationNumber, NodeId, Segment
 use ysearch_proto::storage::SegmentSummary;
 
 use crate::{
-    ActiveSegment, Floor, Incarnation, Link, Liveness, SchemaLink, State, StatisticsEpoch,
-    StoredBitmap,
+    ActiveSegment, BatchLink, Floor, Incarnation, Link, Liveness, SchemaLink, State,
+    StatisticsEpoch, StoredBitmap,
 };
 
 /// A lease lasts 30 s or more by default, so these span more than the default retention.
@@ -21,6 +21,16 @@ pub enum Change {
     Supersede {
         segment: SegmentId,
         ordinals: RoaringBitmap,
+    },
+    /// Records of an added segment that replaced a copy of the same version, and so are no news.
+    Repeat {
+        segment: SegmentId,
+        ordinals: RoaringBitmap,
+    },
+    /// A batch of campaigns, which may be a fold of others.
+    Campaigns {
+        inputs: Vec<SegmentId>,
+        output: BatchLink,
     },
     /// Moves a segment's dead ordinals out of the generation, bar the first `kept` bitmaps,
     /// which are stored already.
@@ -51,6 +61,7 @@ pub enum Change {
         from: GenerationNumber,
         token: u64,
         segments: Vec<Arc<ActiveSegment>>,
+        campaigns: Vec<BatchLink>,
     },
     /// It never goes down.
     Floor {
@@ -113,6 +124,7 @@ impl State {
             }
             Change::Drop(stamp) => {
                 self.incarnation = None;
+                self.campaigns.clear();
                 self.set_segments(Vec::new(), id);
                 self.drop_stamp = self.drop_stamp.max(*stamp);
                 self.highest_stamp = self.highest_stamp.max(*stamp);
@@ -123,8 +135,9 @@ impl State {
                 self.snapshots.insert(name.clone(), *generation);
             }
             Change::RemoveSnapshot(name) => drop(self.snapshots.remove(name)),
-            Change::Restore { from, token, segments } => {
+            Change::Restore { from, token, segments, campaigns } => {
                 self.check_kept(*from)?;
+                self.campaigns.clone_from(campaigns);
                 let returning =
                     segments.iter().filter(|segment| self.segment(segment.id).is_none());
                 let returning = returning.map(|segment| segment.summary.bytes);
@@ -138,7 +151,8 @@ impl State {
                 self.floor.generation = self.floor.generation.max(floor.generation.min(id.number));
                 self.reclaimable_bytes = *reclaimable_bytes;
             }
-            Change::Recover { .. } | Change::Checkpoint => {}
+            Change::Campaigns { inputs, output } => self.add_campaigns(inputs, *output)?,
+            Change::Recover { .. } | Change::Repeat { .. } | Change::Checkpoint => {}
         }
         if self.turns.last().is_none_or(|turn| turn.fencing_epoch != id.fencing_epoch) {
             self.turns.drain(..self.turns.len().saturating_sub(MAX_TURNS - 1));
@@ -180,6 +194,19 @@ impl State {
         }
         segments.retain(|segment| !inputs.contains(&segment.id));
         self.set_segments(segments, id);
+        Ok(())
+    }
+
+    fn add_campaigns(&mut self, inputs: &[SegmentId], output: BatchLink) -> Result<(), Refusal> {
+        let has = |id: &SegmentId| self.campaigns.iter().any(|batch| batch.id == *id);
+        if !inputs.iter().all(has) {
+            return Err(Refusal::InputGone);
+        }
+        if output.id < self.floor.segment {
+            return Err(Refusal::BelowFloor);
+        }
+        self.campaigns.retain(|batch| !inputs.contains(&batch.id));
+        self.campaigns.insert(self.campaigns.partition_point(|batch| batch.id < output.id), output);
         Ok(())
     }
 
@@ -240,6 +267,14 @@ impl fmt::Display for Change {
             Self::Supersede { segment, ordinals } => {
                 write!(formatter, "supersede {} in {segment}", ordinals.len())
             }
+            Self::Repeat { segment, ordinals } => {
+                write!(formatter, "{} in {segment} repeat their versions", ordinals.len())
+            }
+            Self::Campaigns { inputs, output: BatchLink { id, records, .. } } => match inputs.len()
+            {
+                0 => write!(formatter, "add {id} (campaigns: {records})"),
+                inputs => write!(formatter, "fold {inputs} into {id} (campaigns: {records})"),
+            },
             Self::StoreLiveness { segment, .. } => write!(formatter, "store liveness of {segment}"),
             Self::Schema(schema) => write!(formatter, "schema version {}", schema.version),
             Self::Drop(_) => formatter.write_str("drop"),

@@ -13,8 +13,8 @@ use ysearch_model::{
 use ysearch_proto::storage::{self as proto, change::Kind};
 
 use crate::{
-    ActiveSegment, Addition, Change, Floor, Incarnation, Link, Liveness, SchemaLink, State,
-    StatisticsEpoch, StoredBitmap, StoredSince,
+    ActiveSegment, Addition, BatchLink, Change, Floor, Incarnation, Link, Liveness, SchemaLink,
+    State, StatisticsEpoch, StoredBitmap, StoredSince,
 };
 
 type Decoded<T> = Result<T, Malformed>;
@@ -65,6 +65,14 @@ pub fn read_all<P, T: TryFrom<P, Error = Malformed>>(messages: Vec<P>) -> Decode
 fn gaps(ordinals: &RoaringBitmap) -> Vec<u32> {
     let mut previous = 0;
     ordinals.iter().map(|ordinal| ordinal - std::mem::replace(&mut previous, ordinal)).collect()
+}
+
+fn records(segment: SegmentId, ordinals: &RoaringBitmap) -> proto::change::Supersede {
+    proto::change::Supersede { segment: segment.to_bytes(), ordinals: gaps(ordinals) }
+}
+
+fn read_segment_ids(ids: &[Bytes]) -> Decoded<Vec<SegmentId>> {
+    ids.iter().map(|id| SegmentId::from_bytes(id)).collect()
 }
 
 fn read_gaps(gaps: &[u32]) -> Decoded<RoaringBitmap> {
@@ -127,6 +135,25 @@ impl TryFrom<proto::Link> for Link {
 
     fn try_from(proto::Link { id, size, digest }: proto::Link) -> Decoded<Self> {
         Ok(Self { id: read_id(id)?, size, digest: Digest::from_bytes(&digest)? })
+    }
+}
+
+impl From<&BatchLink> for proto::BatchLink {
+    fn from(&BatchLink { id, size, digest, records }: &BatchLink) -> Self {
+        Self { id: id.to_bytes(), size, digest: digest.to_bytes(), records }
+    }
+}
+
+impl TryFrom<proto::BatchLink> for BatchLink {
+    type Error = Malformed;
+
+    fn try_from(proto::BatchLink { id, size, digest, records }: proto::BatchLink) -> Decoded<Self> {
+        Ok(Self {
+            id: SegmentId::from_bytes(&id)?,
+            size,
+            digest: Digest::from_bytes(&digest)?,
+            records,
+        })
     }
 }
 
@@ -208,6 +235,7 @@ impl From<&State> for proto::State {
             floor: (state.floor != Floor::default()).then(|| state.floor.into()),
             reclaimable_bytes: state.reclaimable_bytes,
             last_restore: state.last_restore,
+            campaigns: state.campaigns.iter().map(Into::into).collect(),
         }
     }
 }
@@ -233,6 +261,7 @@ impl TryFrom<proto::State> for State {
             floor: read_floor(state.floor)?,
             reclaimable_bytes: state.reclaimable_bytes,
             last_restore: state.last_restore,
+            campaigns: read_all(state.campaigns)?,
         })
     }
 }
@@ -269,9 +298,11 @@ impl From<&Change> for proto::Change {
     fn from(change: &Change) -> Self {
         let kind = match change {
             Change::Add(addition) => Kind::Add(addition.into()),
-            Change::Supersede { segment, ordinals } => Kind::Supersede(proto::change::Supersede {
-                segment: segment.to_bytes(),
-                ordinals: gaps(ordinals),
+            Change::Supersede { segment, ordinals } => Kind::Supersede(records(*segment, ordinals)),
+            Change::Repeat { segment, ordinals } => Kind::Repeat(records(*segment, ordinals)),
+            Change::Campaigns { inputs, output } => Kind::Campaigns(proto::change::Campaigns {
+                inputs: inputs.iter().map(|input| input.to_bytes()).collect(),
+                output: Some(output.into()),
             }),
             Change::StoreLiveness { segment, kept, bitmap } => {
                 Kind::StoreLiveness(proto::change::StoreLiveness {
@@ -289,11 +320,14 @@ impl From<&Change> for proto::Change {
             }),
             Change::Snapshot { name, generation } => Kind::Snapshot(snapshot(name, generation)),
             Change::RemoveSnapshot(name) => Kind::RemoveSnapshot(name.clone()),
-            Change::Restore { from, token, segments } => Kind::Restore(proto::change::Restore {
-                from: from.0,
-                token: *token,
-                segments: segments.iter().map(|segment| (&**segment).into()).collect(),
-            }),
+            Change::Restore { from, token, segments, campaigns } => {
+                Kind::Restore(proto::change::Restore {
+                    campaigns: campaigns.iter().map(Into::into).collect(),
+                    from: from.0,
+                    token: *token,
+                    segments: segments.iter().map(|segment| (&**segment).into()).collect(),
+                })
+            }
             Change::Floor { floor, reclaimable_bytes } => Kind::Floor(proto::change::RaiseFloor {
                 floor: Some((*floor).into()),
                 reclaimable_bytes: *reclaimable_bytes,
@@ -314,6 +348,14 @@ impl TryFrom<proto::Change> for Change {
                 segment: SegmentId::from_bytes(&change.segment)?,
                 ordinals: read_gaps(&change.ordinals)?,
             },
+            Kind::Repeat(change) => Self::Repeat {
+                segment: SegmentId::from_bytes(&change.segment)?,
+                ordinals: read_gaps(&change.ordinals)?,
+            },
+            Kind::Campaigns(change) => Self::Campaigns {
+                inputs: read_segment_ids(&change.inputs)?,
+                output: change.output.unwrap_or_default().try_into()?,
+            },
             Kind::StoreLiveness(change) => Self::StoreLiveness {
                 segment: SegmentId::from_bytes(&change.segment)?,
                 kept: change.kept as usize,
@@ -323,10 +365,7 @@ impl TryFrom<proto::Change> for Change {
             Kind::Drop(stamp) => Self::Drop(CommitStamp(stamp)),
             Kind::Recover(claim) => Self::Recover { claim },
             Kind::Replace(proto::change::Replace { inputs, output }) => Self::Replace {
-                inputs: inputs
-                    .iter()
-                    .map(|id| SegmentId::from_bytes(id))
-                    .collect::<Decoded<_>>()?,
+                inputs: read_segment_ids(&inputs)?,
                 output: output.map(Some).map(read_summary).transpose()?,
             },
             Kind::Snapshot(snapshot) => {
@@ -334,11 +373,14 @@ impl TryFrom<proto::Change> for Change {
                 Self::Snapshot { name, generation }
             }
             Kind::RemoveSnapshot(name) => Self::RemoveSnapshot(name),
-            Kind::Restore(proto::change::Restore { from, token, segments }) => Self::Restore {
-                from: GenerationNumber(from),
-                token,
-                segments: read_segments(segments)?,
-            },
+            Kind::Restore(proto::change::Restore { from, token, segments, campaigns }) => {
+                Self::Restore {
+                    campaigns: read_all(campaigns)?,
+                    from: GenerationNumber(from),
+                    token,
+                    segments: read_segments(segments)?,
+                }
+            }
             Kind::Floor(proto::change::RaiseFloor { floor, reclaimable_bytes }) => {
                 Self::Floor { floor: read_floor(floor)?, reclaimable_bytes }
             }

@@ -11,6 +11,7 @@ use crate::{Catalog, CatalogError, Generation};
 
 /// How long a reader that has a generation waits for a bucket that does not answer.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(3);
+const LEAST_WAIT: Duration = Duration::from_millis(5);
 /// How far into the poll interval a namespace in use is checked ahead of need.
 const LOOK_AHEAD_AT: f32 = 0.7;
 
@@ -41,6 +42,8 @@ pub struct Seen {
 struct Trail {
     knowledge: Mutex<Knowledge>,
     checking: tokio::sync::Mutex<()>,
+    /// After each nudge and each check.
+    news: tokio::sync::Notify,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -116,6 +119,7 @@ impl Follower {
         if let Some(trail) = self.trails.read().get(namespace) {
             let mut knowledge = trail.knowledge.lock();
             knowledge.outdated = knowledge.checks_started;
+            trail.news.notify_waiters();
         }
     }
 
@@ -205,6 +209,27 @@ impl Follower {
         }
     }
 
+    /// Waits for a generation after this one.
+    pub async fn after(
+        &self,
+        namespace: &NamespaceName,
+        known: GenerationId,
+    ) -> Result<Seen, CatalogError> {
+        let visit = self.visit(namespace);
+        loop {
+            let news = visit.trail.news.notified();
+            let seen = self.current(namespace).await?;
+            if seen.generation.id > known {
+                return Ok(seen);
+            }
+            let age = visit.trail.knowledge.lock().last_check.as_ref().map(|check| self.age(check));
+            let due = self.settings.poll_interval.saturating_sub(age.unwrap_or_default());
+            // Its own check counts as news, so with no poll interval it would spin.
+            tokio::time::sleep(LEAST_WAIT).await;
+            let _ = tokio::time::timeout(due, news).await;
+        }
+    }
+
     /// Lets go of an idle namespace, and remembers only how far it had got.
     pub fn close(&self, namespace: &NamespaceName) {
         if let Some(trail) = self.trails.read().get(namespace) {
@@ -241,7 +266,7 @@ impl Follower {
         visit: &Visit<'_>,
         suffices: impl Fn(&Knowledge, &Check) -> bool,
     ) -> Result<Seen, CatalogError> {
-        let Trail { knowledge, checking } = &*visit.trail;
+        let Trail { knowledge, checking, .. } = &*visit.trail;
         let started_before = knowledge.lock().checks_started;
         let _checking = checking.lock().await;
         let before = knowledge.lock().clone();
@@ -271,6 +296,7 @@ impl Follower {
             }
             Err(error) => Check { number, at: self.clock.monotonic(), failure: Some(error) },
         });
+        visit.trail.news.notify_waiters();
         knowledge.clone()
     }
 

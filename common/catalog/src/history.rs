@@ -42,8 +42,8 @@ impl Catalog {
         entries.try_collect().await
     }
 
-    /// Checks a generation against its chain, then its ancestors, their schemas and its liveness
-    /// objects. Segments verify themselves.
+    /// Checks a generation against its chain, then its ancestors, their schemas, its liveness
+    /// objects and its campaigns. Segments verify themselves.
     pub async fn verify(&self, head: &Generation) -> Result<Verified, StoreError> {
         if self.load(head.id, Some(head.digest())).await? != *head {
             let cause = "its state differs from that of the generation that it names";
@@ -71,6 +71,11 @@ impl Catalog {
             if objects.insert(stored.written_by) {
                 verified.count(stored.object_size);
             }
+        }
+        for batch in &head.state.campaigns {
+            let object = names::campaign_batch(&self.namespace, batch.id);
+            self.bucket.verify(&object, batch.size, &batch.digest).await?;
+            verified.count(batch.size);
         }
         Ok(verified)
     }

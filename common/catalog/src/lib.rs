@@ -3,6 +3,7 @@
 //! by its summary.
 
 mod archive;
+mod campaigns;
 mod catalog;
 mod change;
 mod encoding;
@@ -19,8 +20,10 @@ mod stored_since;
 mod tests;
 
 pub use archive::Archive;
+pub use campaigns::{BatchLink, CampaignBatch, CampaignPlace, CampaignRecord, Campaigns, Shelf};
 pub use catalog::{Catalog, namespaces};
 pub use change::{Addition, Change, Refusal};
+pub use encoding::{checked, read_checked};
 pub use error::CatalogError;
 pub use follower::{Follower, FollowerSettings, Seen};
 pub use generation::{Draft, Generation, Link};

@@ -13,13 +13,20 @@ pub struct Reach {
     generations: BTreeSet<GenerationId>,
     /// By the generations that wrote them.
     liveness: BTreeSet<GenerationId>,
+    /// And batches of campaigns.
     segments: BTreeSet<SegmentId>,
+    /// The addresses of the head's. A reader of an older generation can do without.
+    tables: BTreeSet<u128>,
 }
 
 impl Reach {
     pub fn contains(&self, object: Kind<'_>) -> bool {
         match object {
             Kind::Segment(id) => self.segments.contains(&id),
+            Kind::Cell { segment, batch } => {
+                [segment, batch].iter().all(|id| self.segments.contains(id))
+            }
+            Kind::Table(address) => self.tables.contains(&address),
             Kind::Liveness(id) => self.liveness.contains(&id),
             Kind::Generation(id) => self.generations.contains(&id),
             Kind::GcRecord(_) => false,
@@ -29,6 +36,7 @@ impl Reach {
 
     fn keep(&mut self, generation: &Generation) {
         self.generations.extend(generation.chain.iter().map(|link| link.id));
+        self.segments.extend(generation.state.campaigns.iter().map(|batch| batch.id));
         generation.state.segments.iter().for_each(|segment| self.keep_segment(segment));
     }
 
@@ -73,6 +81,7 @@ impl Catalog {
             _ => head.clone(),
         };
         reach.keep(&oldest);
+        reach.tables.extend(head.state.segments.iter().map(|it| head.state.table_address(it)));
         let mut snapshots: BTreeSet<_> =
             oldest.state.snapshots.values().map(|link| link.id).collect();
         let mut entries =
@@ -88,11 +97,14 @@ impl Catalog {
                     Change::StoreLiveness { bitmap, .. } => {
                         reach.liveness.extend([bitmap.written_by])
                     }
-                    Change::Restore { segments, .. } => {
+                    Change::Campaigns { output, .. } => reach.segments.extend([output.id]),
+                    Change::Restore { segments, campaigns, .. } => {
+                        reach.segments.extend(campaigns.iter().map(|batch| batch.id));
                         segments.iter().for_each(|segment| reach.keep_segment(segment));
                     }
                     Change::Snapshot { generation, .. } => snapshots.extend([generation.id]),
                     Change::Supersede { .. }
+                    | Change::Repeat { .. }
                     | Change::Schema(_)
                     | Change::Drop(_)
                     | Change::Recover { .. }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use ysearch_model::{CommitStamp, Digest, GenerationId, GenerationNumber, NodeId, SegmentId};
 use ysearch_proto::storage::SegmentSummary;
 
-use crate::{Link, Liveness};
+use crate::{BatchLink, Link, Liveness};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -32,6 +32,8 @@ pub struct State {
     pub reclaimable_bytes: u64,
     /// Tells a restore that is asked for again from a new one.
     pub last_restore: u64,
+    /// In order of ID.
+    pub campaigns: Vec<BatchLink>,
 }
 
 /// Garbage collection deletes only names below it, and nothing new may name those.

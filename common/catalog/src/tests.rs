@@ -119,7 +119,12 @@ async fn every_kind_of_change_survives_the_bucket() {
         Change::Replace { inputs: vec![SegmentId(2)], output: None },
         Change::Floor { floor, reclaimable_bytes: 7 },
         Change::Drop(CommitStamp(9)),
-        Change::Restore { from: kept.id.number, token: 5, segments: kept.state.segments.clone() },
+        Change::Restore {
+            campaigns: Vec::new(),
+            from: kept.id.number,
+            token: 5,
+            segments: kept.state.segments.clone(),
+        },
         Change::RemoveSnapshot("kept".into()),
         Change::Recover { claim: 2 },
         Change::Checkpoint,
@@ -144,7 +149,12 @@ async fn what_is_covered_dropped_or_below_the_floor_is_refused() {
         (add(4), Refusal::BelowFloor),
         (Change::Snapshot { name: "a".into(), generation: first }, Refusal::BelowFloor),
         (
-            Change::Restore { from: first.id.number, token: 1, segments: vec![] },
+            Change::Restore {
+                campaigns: Vec::new(),
+                from: first.id.number,
+                token: 1,
+                segments: vec![],
+            },
             Refusal::BelowFloor,
         ),
         (

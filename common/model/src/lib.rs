@@ -17,7 +17,7 @@ mod version;
 pub mod wire;
 
 pub use analyzer::{Analyzer, Token, UnknownAnalyzer};
-pub use document::{Document, DocumentError, FieldError, project};
+pub use document::{Document, DocumentError, Documents, FieldError, Found, Unreadable, project};
 pub use environment::{Clock, Entropy, ManualClock, SeededEntropy, SystemClock, SystemEntropy};
 pub use ids::{
     CommitStamp, Digest, DocumentId, FencingEpoch, GenerationId, GenerationNumber, NodeId,

@@ -24,28 +24,6 @@ struct Contribution {
 }
 
 impl Prepared {
-    /// Every live match of one segment with its score, in no order.
-    pub(crate) fn for_each_score(
-        &self,
-        index: usize,
-        statistics: &Statistics,
-        mut take: impl FnMut(usize, f32),
-    ) {
-        let (segment, batch) = (&self.segments[index], &mut Batch::default());
-        self.with_scorers(statistics, |scorers| {
-            for number in 0..(segment.live.segment().summary().documents as usize).div_ceil(WINDOW)
-            {
-                let window = Window { plan: &self.plan.0, segment, number, scorers: Some(scorers) };
-                let Some(clause) = window.open() else { continue };
-                clause.for_each_batch(batch, |batch| {
-                    batch.iter().for_each(|(offset, sum)| {
-                        take(number * WINDOW + usize::from(offset), sum as f32)
-                    });
-                });
-            }
-        });
-    }
-
     /// Gives hits that were chosen in another way the scores that ranking would give them.
     pub fn score(&self, statistics: &Statistics, hits: &mut [Hit]) {
         let mut in_order: Vec<_> = hits.iter_mut().collect();

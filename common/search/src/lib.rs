@@ -5,10 +5,12 @@
 mod aggregation;
 mod bm25;
 mod columns;
+mod each;
 mod explain;
 mod highlight;
 mod live;
 mod nearest;
+mod necessary;
 mod plan;
 mod prepare;
 mod pruning;

@@ -21,6 +21,11 @@ impl LiveSegment {
         Self { segment, dead: Arc::new(Postings::from_ordinals(&dead)) }
     }
 
+    /// With its dead as if they lived.
+    pub fn whole(segment: Arc<Segment>) -> Self {
+        Self { segment, dead: Arc::new(Postings::from_ordinals(&[])) }
+    }
+
     pub fn segment(&self) -> &Arc<Segment> {
         &self.segment
     }

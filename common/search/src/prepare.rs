@@ -84,21 +84,28 @@ impl Plan {
         cache: &BlockCache,
         segments: &[LiveSegment],
     ) -> Result<Prepared, ReadError> {
+        Ok(cache.read(|blocks| self.try_prepare(blocks, segments)).await??)
+    }
+
+    /// One round of [`Self::prepare`], for a read that serves many plans.
+    pub fn try_prepare(
+        &self,
+        blocks: &mut Blocks<'_>,
+        segments: &[LiveSegment],
+    ) -> Attempt<Result<Prepared, LimitExceeded>> {
         let (Resolved { needs, limits, .. }, mut most_expanded) = (&*self.0, 0);
-        let read = cache.read(|blocks| {
-            let loaded = attempt_all(segments.iter().map(|live| {
-                let mut expansion = Expansion { terms: 0, limit: limits.set_values };
-                let loaded = load(blocks, needs, live, &mut expansion);
-                most_expanded = most_expanded.max(expansion.terms);
-                loaded
-            }));
-            limits
-                .check_set_values(most_expanded)
-                .map_or_else(|excess| Ok(Err(excess)), |()| loaded.map(Ok))
-        });
-        let mut segments = read.await??;
+        let loaded = attempt_all(segments.iter().map(|live| {
+            let mut expansion = Expansion { terms: 0, limit: limits.set_values };
+            let loaded = load(blocks, needs, live, &mut expansion);
+            most_expanded = most_expanded.max(expansion.terms);
+            loaded
+        }));
+        if let Err(excess) = limits.check_set_values(most_expanded) {
+            return Ok(Err(excess));
+        }
+        let mut segments = loaded?;
         segments.sort_unstable_by_key(|loaded| loaded.live.segment().id());
-        Ok(Prepared { plan: self.clone(), segments })
+        Ok(Ok(Prepared { plan: self.clone(), segments }))
     }
 
     /// What [`Prepared::statistics`] gives, a round sooner and without any postings.
@@ -107,6 +114,14 @@ impl Plan {
         cache: &BlockCache,
         segments: &[Arc<Segment>],
     ) -> Result<Statistics, ReadError> {
+        Ok(cache.read(|blocks| self.try_statistics(blocks, segments)).await?)
+    }
+
+    pub fn try_statistics(
+        &self,
+        blocks: &mut Blocks<'_>,
+        segments: &[Arc<Segment>],
+    ) -> Attempt<Statistics> {
         let needs = &self.0.needs;
         let documents = |blocks: &mut Blocks<'_>, segment: &Segment, term: &Term| {
             let Some(field) = segment.text_field(needs.fields[term.field].id) else { return Ok(0) };
@@ -117,13 +132,10 @@ impl Plan {
             let spellings = field.terms_accepted(blocks, |text| typos.judge(text))?;
             Ok(attempt_all(spellings.iter().map(|text| of(blocks, text)))?.iter().sum())
         };
-        let terms = cache.read(|blocks| {
-            attempt_all(needs.terms.iter().map(|term| {
-                let each = segments.iter().map(|segment| documents(blocks, segment, term));
-                attempt_all(each).map(|each| each.iter().sum())
-            }))
-        });
-        let terms = terms.await?;
+        let terms = attempt_all(needs.terms.iter().map(|term| {
+            let each = segments.iter().map(|segment| documents(blocks, segment, term));
+            attempt_all(each).map(|each| each.iter().sum())
+        }))?;
         Ok(Statistics { fields: field_statistics(needs, segments.iter()), terms })
     }
 }

@@ -217,8 +217,9 @@ impl Sorting {
                 cutoff: MISSING,
             };
             if criteria.iter().any(|criterion| criterion.field.is_none()) {
-                prepared
-                    .for_each_score(index, statistics, |ordinal, score| best.offer(ordinal, score));
+                prepared.for_each_score(index, 0..u32::MAX, statistics, |ordinal, score| {
+                    best.offer(ordinal, score)
+                });
             } else if let Some(Column::Single(numbers)) = best.columns[0] {
                 best.scan(numbers, &prepared.matches(index).0);
             } else {

@@ -10,6 +10,7 @@ mod encoding;
 mod family;
 mod merge;
 mod reader;
+mod table;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -20,6 +21,7 @@ pub use family::{
     docvalues::Column,
     expansion::Verdict,
     filters::ValueField,
+    forward::ArticleTerms,
     hashterms::term_hash,
     impact::Impact,
     lengths::{Lengths, decode_length},
@@ -32,3 +34,4 @@ pub use family::{
 };
 pub use merge::{MergeInput, merge};
 pub use reader::{Content, ForwardTerm, Row, Segment, fetch};
+pub use table::MatchTable;

@@ -1,8 +1,7 @@
 //! An open segment: its manifest, decoded. Everything else is read through the cache.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use bytes::Bytes;
 use prost::Message;
 use ysearch_model::{
     Digest, DocumentId, FieldId, KeyEntry, KeyPage, Malformed, NamespaceName, SegmentId, Version,
@@ -13,6 +12,7 @@ use ysearch_store::{
 };
 
 use crate::{
+    ArticleTerms, BuiltSegment,
     container::{BlockIndex, FAMILY_NAMES, FORMAT, Family, Files, salt},
     encoding::dictionary::Dictionary,
     family::{
@@ -97,8 +97,24 @@ impl Segment {
             let cause = format!("it has format {format}, and this release reads format {FORMAT}");
             return Err(StoreError::damaged(object, cause));
         }
-        Self::decode(namespace, id, summary.clone(), digest, commit)
-            .map_err(|error| StoreError::damaged(object, error))
+        let manifest = SegmentManifest::decode(commit).map_err(|_| Malformed("manifest"));
+        let decode = |manifest| Self::decode(namespace, id, summary.clone(), digest, manifest);
+        manifest.and_then(decode).map_err(|error| StoreError::damaged(object, error))
+    }
+
+    /// One that was built with `files` for its scratch space, and is in no bucket.
+    pub fn in_memory(
+        namespace: &NamespaceName,
+        BuiltSegment { summary, commit, .. }: BuiltSegment,
+        mut files: BTreeMap<&'static str, Vec<u8>>,
+    ) -> Result<Self, Malformed> {
+        let mut manifest = SegmentManifest::decode(commit).map_err(|_| Malformed("manifest"))?;
+        for file in manifest.files.iter_mut().filter(|file| file.inline.is_empty()) {
+            file.inline = files.remove(&*file.family).unwrap_or_default().into();
+        }
+        let (id, digest) =
+            (SegmentId::from_bytes(&summary.id)?, Digest::from_bytes(&summary.commit_digest)?);
+        Self::decode(namespace, id, summary, digest, manifest)
     }
 
     fn decode(
@@ -106,9 +122,8 @@ impl Segment {
         id: SegmentId,
         summary: SegmentSummary,
         digest: Digest,
-        commit: Bytes,
+        manifest: SegmentManifest,
     ) -> Result<Self, Malformed> {
-        let manifest = SegmentManifest::decode(commit).map_err(|_| Malformed("manifest"))?;
         let commit = names::segment_commit(namespace, id);
         let mut objects = vec![(commit.clone(), summary.commit_size, digest)];
         for file in manifest.files.iter().filter(|file| file.inline.is_empty()) {
@@ -251,6 +266,15 @@ impl Segment {
             Ok(member.unwrap_or_default())
         }));
         Ok(members?.concat())
+    }
+
+    /// The schema must have matching on.
+    pub fn article_terms(
+        &self,
+        blocks: &mut Blocks<'_>,
+        ordinals: std::ops::Range<u32>,
+    ) -> Attempt<ArticleTerms> {
+        ArticleTerms::read(&self.forward, &self.hashterms, blocks, ordinals)
     }
 
     /// A document's terms, by field and then by term. The schema must have matching on.

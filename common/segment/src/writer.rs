@@ -47,13 +47,13 @@ impl<'a> SegmentWriter<'a> {
         id: SegmentId,
         schema: &Schema,
         highest_stamp: u64,
-        stored_dictionary: &[u8],
+        (stored_dictionary, is_parallel): (&[u8], bool),
         scratch: &'a mut dyn Scratch,
     ) -> io::Result<Self> {
         let mut output = Output::new(id, scratch);
         let matching = || (ForwardWriter::new(), ListWriter::new(Family::Hashterms));
         Ok(Self {
-            stored: StoredWriter::new(&mut output, stored_dictionary)?,
+            stored: StoredWriter::new(&mut output, stored_dictionary, is_parallel)?,
             output,
             summary: SegmentSummary {
                 id: id.to_bytes(),

@@ -10,7 +10,7 @@ use axum::{
 use serde::{Deserialize, Serialize};
 use tonic::{Code, Status};
 use ysearch_catalog::CatalogError;
-use ysearch_model::{InvalidNamespaceName, LimitExceeded, Malformed, SchemaError};
+use ysearch_model::{DocumentError, InvalidNamespaceName, LimitExceeded, Malformed, SchemaError};
 use ysearch_search::ReadError;
 use ysearch_store::StoreError;
 
@@ -167,6 +167,15 @@ impl From<Malformed> for ServiceError {
 impl From<LimitExceeded> for ServiceError {
     fn from(error: LimitExceeded) -> Self {
         Self::limit_exceeded(error)
+    }
+}
+
+impl From<DocumentError> for ServiceError {
+    fn from(error: DocumentError) -> Self {
+        match error {
+            DocumentError::Limit(_) => Self::limit_exceeded(error),
+            _ => Self::invalid(error),
+        }
     }
 }
 

@@ -42,6 +42,7 @@ pub struct Settings {
     pub gc: GcSettings,
     pub ingest: IngestSettings,
     pub limits: Limits,
+    pub matching: MatchingSettings,
     pub namespaces: NamespacesSettings,
     pub search: SearchSettings,
     pub server: ServerSettings,
@@ -138,6 +139,14 @@ sections! {
         idle_close: Duration = Duration::from_secs(30),
     }
 
+    MatchingSettings {
+        /// How long a matcher rests between two looks at the namespaces.
+        #[serde(with = "humantime_serde")]
+        interval: Duration = Duration::from_secs(2),
+        /// How many campaigns a process keeps in memory, over all namespaces.
+        cached_campaigns: u64 = 2_000_000,
+    }
+
     NamespacesSettings {
         auto_create: bool = true,
     }
@@ -210,6 +219,7 @@ impl Settings {
             ("ingest.seal_bytes", self.ingest.seal_bytes.as_u64()),
             ("ingest.seal_documents", self.ingest.seal_documents),
             ("ingest.parallel_builds", self.ingest.parallel_builds as u64),
+            ("matching.interval", self.matching.interval.as_millis() as u64),
             ("search.concurrency", self.search.concurrency as u64),
             ("search.namespace_concurrency", self.search.namespace_concurrency as u64),
             ("search.shard_bytes", self.search.shard_bytes.as_u64()),

@@ -13,6 +13,7 @@ mod location;
 pub mod names;
 mod room;
 mod stream;
+mod weighed;
 
 pub use block::{BlockFile, Extent, block_checksum};
 pub use bucket::{Bucket, Listed, Revision};
@@ -24,3 +25,4 @@ pub use location::{InvalidStore, StoreOptions};
 pub use object_store::path::Path;
 pub use room::Room;
 pub use stream::BlockStream;
+pub use weighed::{WeighedCache, weighed_cache};

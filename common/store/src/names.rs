@@ -41,7 +41,14 @@ pub fn gc_record(namespace: &NamespaceName, file: &str) -> Path {
 /// What an object in a namespace's folder is, as far as garbage collection cares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind<'a> {
+    /// A segment's file, or a batch of campaigns, whose ID is minted and collected in the same way.
     Segment(SegmentId),
+    Cell {
+        segment: SegmentId,
+        batch: SegmentId,
+    },
+    /// By its address.
+    Table(u128),
     Liveness(GenerationId),
     Generation(GenerationId),
     GcRecord(&'a str),
@@ -53,6 +60,17 @@ pub fn kind(object: &Path) -> Kind<'_> {
     let parts: Vec<_> = object.as_ref().split('/').collect();
     let kind = match parts[..] {
         ["ns", _, "segments", id, _] => id.parse().ok().map(Kind::Segment),
+        ["ns", _, "campaigns", file] => {
+            file.strip_suffix(".pb").and_then(|id| id.parse().ok()).map(Kind::Segment)
+        }
+        ["ns", _, "match", "cells", file] => {
+            let mut ids = file.split('-').map_while(|id| id.parse().ok());
+            ids.next().zip(ids.next()).map(|(segment, batch)| Kind::Cell { segment, batch })
+        }
+        ["ns", _, "match", "tables", file] => file
+            .split_once('-')
+            .and_then(|(_, hex)| u128::from_str_radix(hex, 16).ok())
+            .map(Kind::Table),
         ["ns", _, "liveness", _] => parse_generation(object).map(Kind::Liveness),
         ["ns", _, "catalog", "gen", _] => parse_generation(object).map(Kind::Generation),
         ["ns", _, "gc", file] => Some(Kind::GcRecord(file)),
@@ -71,6 +89,24 @@ pub fn segment_file(namespace: &NamespaceName, segment: SegmentId, file: &str) -
 
 pub fn segment_commit(namespace: &NamespaceName, segment: SegmentId) -> Path {
     segment_file(namespace, segment, SEGMENT_COMMIT)
+}
+
+pub fn campaign_batch(namespace: &NamespaceName, batch: SegmentId) -> Path {
+    Path::from(format!("ns/{namespace}/campaigns/{batch}.pb"))
+}
+
+/// The IDs tell garbage collection what it was made from.
+pub fn cell(
+    namespace: &NamespaceName,
+    segment: SegmentId,
+    batch: SegmentId,
+    address: u128,
+) -> Path {
+    Path::from(format!("ns/{namespace}/match/cells/{segment}-{batch}-{address:032x}"))
+}
+
+pub fn table(namespace: &NamespaceName, segment: SegmentId, address: u128) -> Path {
+    Path::from(format!("ns/{namespace}/match/tables/{segment}-{address:032x}"))
 }
 
 pub fn liveness(namespace: &NamespaceName, written_by: GenerationId) -> Path {

@@ -110,6 +110,15 @@ impl Group {
         self.raft.metrics().borrow_watched().membership_config.membership().clone()
     }
 
+    /// A purge goes no further than the last snapshot, so it may take two calls.
+    pub async fn trim_log(&self) {
+        if let Some(through) = self.log.excess() {
+            // Both fail only once the group has stopped.
+            let _ = self.raft.trigger().snapshot().await;
+            let _ = self.raft.trigger().purge_log(through).await;
+        }
+    }
+
     /// Voters and learners.
     pub fn members(&self) -> Members {
         self.membership().nodes().map(|(id, node)| (*id, node.addr.clone())).collect()

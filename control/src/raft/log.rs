@@ -1,6 +1,7 @@
 //! A group's Raft log and vote, in the member's store.
 
 use std::{
+    collections::VecDeque,
     fmt::Debug,
     io,
     ops::{Bound, Range, RangeBounds},
@@ -20,6 +21,9 @@ use crate::storage::{Changes, Store, keys::GroupKeys};
 
 /// openraft limits a message by its number of entries only.
 const MESSAGE_BYTES: usize = 512 << 10;
+/// It also keeps entries by their number only, and those with locators are large.
+const KEPT_BYTES: usize = 8 << 20;
+const LARGE_ENTRY_BYTES: usize = 4 << 10;
 
 #[derive(Clone)]
 pub struct Log {
@@ -33,6 +37,8 @@ struct Bounds {
     purged: Option<LogId>,
     last: Option<LogId>,
     election: Option<Election>,
+    /// The indexes and sizes of the large entries that were added since it was opened.
+    large: VecDeque<(u64, usize)>,
 }
 
 /// An election in which this replica has voted, and whose winner it has not heard from.
@@ -54,7 +60,7 @@ impl Log {
         let last_key = store.last_key(keys.entry(purged.next_index())..keys.entry(u64::MAX))?;
         let last: Option<Entry> = last_key.map_or(Ok(None), |key| store.read(&key))?;
         let last = last.map(|entry| entry.log_id).or(purged);
-        let bounds = Bounds { vote, purged, last, election: None };
+        let bounds = Bounds { vote, purged, last, election: None, large: VecDeque::new() };
         Ok(Self { store, keys, bounds: Arc::new(Mutex::new(bounds)) })
     }
 
@@ -83,11 +89,25 @@ impl Log {
         self.bounds.lock().election
     }
 
+    /// The index through which to purge, if the log holds too many bytes.
+    pub fn excess(&self) -> Option<u64> {
+        let mut kept = 0;
+        let is_beyond = |(_, bytes): &&(u64, usize)| {
+            kept += bytes;
+            kept > KEPT_BYTES
+        };
+        self.bounds.lock().large.iter().rev().find(is_beyond).map(|(index, _)| *index)
+    }
+
     fn add(&self, entries: impl IntoIterator<Item = Entry>, write: impl FnOnce(Changes)) {
         let mut changes = Changes::default();
         let mut last = self.bounds.lock().last;
         for entry in entries {
-            changes.put(self.keys.entry(entry.log_id.index), encode(&entry));
+            let (index, bytes) = (entry.log_id.index, encode(&entry));
+            if bytes.len() >= LARGE_ENTRY_BYTES {
+                self.bounds.lock().large.push_back((index, bytes.len()));
+            }
+            changes.put(self.keys.entry(index), bytes);
             last = Some(entry.log_id);
         }
         write(changes);
@@ -179,6 +199,7 @@ impl RaftLogStorage<Types> for Log {
         }
         if last.next_index() < bounds.last.next_index() {
             bounds.last = last.or(bounds.purged);
+            bounds.large.retain(|(index, _)| *index < last.next_index());
         }
         self.store.write(changes);
         Ok(())
@@ -191,6 +212,7 @@ impl RaftLogStorage<Types> for Log {
         let start = bounds.purged.next_index().min(through.index);
         changes.discard(self.keys.entry(start)..self.keys.entry(through.index + 1));
         bounds.purged = Some(through);
+        bounds.large.retain(|(index, _)| *index > through.index);
         if bounds.last.next_index() <= through.index + 1 {
             bounds.last = Some(through);
         }

@@ -4,6 +4,7 @@
 pub mod admin;
 mod extract;
 mod maintenance;
+mod matching;
 mod requests;
 mod transfer;
 
@@ -46,6 +47,7 @@ const REPLY_BYTES: usize = 2048;
 pub fn routes() -> Router<Coordinator> {
     transfer::routes()
         .merge(maintenance::routes())
+        .merge(matching::routes())
         .merge(admin::routes())
         .route("/v1/namespaces", get(list))
         .route(&under(""), get(describe).delete(drop_namespace))

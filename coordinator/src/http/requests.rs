@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use ysearch_proto::v1::{self, FieldNames, Query, SearchRequest, query::Form};
-use ysearch_service::{ServiceError, ServiceResult};
+use ysearch_proto::v1::{self, FieldNames, SearchRequest};
+use ysearch_service::{ServiceResult, query_of};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -146,12 +146,12 @@ impl SearchBody<'_> {
     pub fn into_request(self, namespace: String) -> ServiceResult<SearchRequest> {
         Ok(SearchRequest {
             namespace,
-            query: self.query.map(query).transpose()?,
+            query: self.query.map(query_of).transpose()?,
             text: self.text,
             operator: self.operator.unwrap_or(Operator::Or) as i32,
             prefix_last: self.prefix_last.unwrap_or_default(),
             search_fields: self.search_fields.unwrap_or_default(),
-            filter: self.filter.map(query).transpose()?,
+            filter: self.filter.map(query_of).transpose()?,
             vector: self.vector.map(|VectorBody { field, values, probes, depth }| {
                 v1::VectorQuery { field, values, probes, depth }
             }),
@@ -170,14 +170,4 @@ impl SearchBody<'_> {
             explain: self.explain.unwrap_or_default(),
         })
     }
-}
-
-pub fn query(json: &RawValue) -> ServiceResult<Query> {
-    let form = match json.get() {
-        text if text.starts_with('"') => {
-            Form::Language(serde_json::from_str(text).map_err(ServiceError::invalid)?)
-        }
-        tree => Form::TreeJson(tree.to_owned()),
-    };
-    Ok(Query { form: Some(form) })
 }

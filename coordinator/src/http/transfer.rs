@@ -18,9 +18,7 @@ use ysearch_proto::v1::{
 use super::{
     Answer, Api, NoParameters,
     extract::{Content, Named, Parameters},
-    idempotency_key, json,
-    requests::query,
-    response, under,
+    idempotency_key, json, response, under,
 };
 use crate::Coordinator;
 
@@ -80,7 +78,8 @@ async fn delete_by_filter(
     body: Content,
 ) -> Answer {
     let DeleteByFilterBody { filter, dry_run } = body.json()?;
-    let (filter, idempotency_key) = (Some(query(&filter)?), idempotency_key(&headers)?);
+    let (filter, idempotency_key) =
+        (Some(ysearch_service::query_of(&filter)?), idempotency_key(&headers)?);
     let request = DeleteByFilterRequest { namespace, filter, dry_run, idempotency_key };
     json(api.delete_by_filter(Request::new(request)).await)
 }

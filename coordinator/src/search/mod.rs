@@ -75,7 +75,7 @@ impl Search for Coordinator {
 }
 
 impl Coordinator {
-    async fn guarded<T, F: Future<Output = ServiceResult<T>>>(
+    pub(crate) async fn guarded<T, F: Future<Output = ServiceResult<T>>>(
         &self,
         name: &str,
         deadline: DeadlineLayer,

@@ -174,6 +174,7 @@ impl World {
     ) -> Coordinator {
         let counted = CountedControl(self.member.client(), self.control_calls.clone());
         let parts = Parts {
+            matcher: None,
             follower: self.follower(&bucket, settings),
             bucket,
             workers,

@@ -1,6 +1,6 @@
 //! How clients reach the simulated cluster: writes go to a builder, and reads to a coordinator.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
@@ -9,12 +9,13 @@ use ysearch_builder::LocalBuilder;
 use ysearch_coordinator::Coordinator;
 use ysearch_model::{DocumentId, Version};
 use ysearch_proto::v1::{
-    Document, GetDocumentRequest, NamespaceRequest, SearchRequest, SearchResponse, StreamResponse,
-    namespaces_server::Namespaces, search_server::Search,
+    Document, FeedRequest, GetDocumentRequest, MatchesResponse, NamespaceRequest, SearchRequest,
+    SearchResponse, StreamResponse, matching_server::Matching, namespaces_server::Namespaces,
+    search_server::Search,
 };
 use ysearch_service::{
     ServiceResult,
-    builder::{Builder, Delete, Flush, Push, WriteOptions, WriteState},
+    builder::{Builder, CampaignWrite, Delete, Flush, Push, WriteOptions, WriteState},
     control::Control,
 };
 
@@ -54,6 +55,10 @@ impl Cluster for World {
 
     fn page(&self) -> u64 {
         12
+    }
+
+    fn retention(&self) -> Duration {
+        self.settings.catalog.retention
     }
 
     fn recoveries(&self) -> u64 {
@@ -103,6 +108,23 @@ impl Cluster for World {
             Ok((name, batches.try_collect().await?))
         };
         self.read(request, stream).await
+    }
+
+    async fn push_campaigns(&self, space: Space, lines: String) -> ServiceResult<()> {
+        let write = CampaignWrite { lines: lines.into(), idempotency_key: None };
+        let push = |builder: Arc<LocalBuilder>, (space, write)| async move {
+            builder.write_campaigns(&name_of(space), write).await.map(drop)
+        };
+        self.builders
+            .call(&self.life("client"), self.dice().pick(&BUILDERS), (space, write), push)
+            .await
+    }
+
+    async fn feed(&self, request: FeedRequest) -> ServiceResult<MatchesResponse> {
+        let feed = |(_, reader): Reader, request| async move {
+            Ok(reader.feed(Request::new(request)).await?.into_inner())
+        };
+        self.read(request, feed).await
     }
 
     async fn verify(&self, space: Space) -> ServiceResult<()> {

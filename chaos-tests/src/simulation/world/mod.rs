@@ -13,6 +13,7 @@ use ysearch_builder::{LocalBuilder, Schedule, claim_bucket};
 use ysearch_catalog::Follower;
 use ysearch_control::{Member, MemoryDatabase};
 use ysearch_coordinator::{Coordinator, Workers};
+use ysearch_matcher::LocalMatcher;
 use ysearch_service::{
     Settings,
     control::{ControlClient, Remote, protocol::Members},
@@ -72,6 +73,7 @@ impl World {
         weather.network.set_latency(Duration::from_millis(weather.dice.roll(1..4)));
         let mut assignments = Vec::from_iter(SETTINGS.iter().map(|setting| setting.to_string()));
         assignments.push(format!("compaction.fold_bytes={}", weather.dice.pick(&["0", "16MiB"])));
+        assignments.push(format!("catalog.retention={}", weather.dice.pick(&["3s", "12s"])));
         let (has_conditional_writes, lies) =
             weather.dice.pick(&[(true, false), (true, true), (false, false)]);
         let world = Arc::new(Self {
@@ -179,7 +181,7 @@ impl World {
         self.builders.0.lock().insert(address.into(), (life, Arc::new(builder)));
     }
 
-    /// A coordinator with two workers, each with a follower and a cache of its own.
+    /// A coordinator with two workers and a matcher, each with a follower and a cache of its own.
     fn launch_reader(&self, address: &str) {
         let (life, clock) = (self.life(address), self.machine(address).clock);
         let bucket = self.bucket(&life);
@@ -192,11 +194,21 @@ impl World {
                 LocalWorker::start(cache, follower(), clock.clone(), &self.settings) as _,
             )
         });
+        let control = Arc::new(self.control(&life).following_members());
+        let (cache, entropy) =
+            (BlockCache::new(bucket.clone(), 1 << 20), self.weather.dice.entropy());
+        let parts =
+            ysearch_matcher::Parts { cache, follower: follower(), clock: clock.clone(), entropy };
+        let matcher = LocalMatcher::new(parts, &self.settings);
+        tokio::spawn(
+            life.death.clone().run_until_cancelled_owned(matcher.keep_up(control.clone())),
+        );
         let parts = ysearch_coordinator::Parts {
             follower: follower(),
+            matcher: Some(matcher),
             workers: Workers::named(workers),
             builder: None,
-            control: Some(Arc::new(self.control(&life).following_members())),
+            control: Some(control),
             entropy: self.weather.dice.entropy(),
             bucket,
             clock,

@@ -85,7 +85,8 @@ pub(super) fn open(
     let sample = Vec::from_iter(rows_from(dialect));
     let header_line = sample.first().map_or(first_line, |header| header.line);
     if first_rows(head, dialect).any(|row| (first_line..header_line).contains(&row.line)) {
-        progress.suspend(|| output::note(format_args!("the header is taken to be line {header_line}")));
+        progress
+            .suspend(|| output::note(format_args!("the header is taken to be line {header_line}")));
     }
 
     let (mut rows, mut row) = (Rows::new(text.into_reader(), dialect), Row::default());

@@ -74,7 +74,10 @@ fn a_title_above_the_header_is_passed_over_unless_it_could_be_the_header() {
     }
     let text = format!("a,b,c,d,e,f\n{CLEAN}");
     assert!(format!("{:#}", documents_of("a.csv", &text).unwrap_err()).contains("--header-line"));
-    assert_eq!(read_with("a.csv", &text, &["--header-line", "2"], None).unwrap(), clean_documents());
+    assert_eq!(
+        read_with("a.csv", &text, &["--header-line", "2"], None).unwrap(),
+        clean_documents()
+    );
 }
 
 #[test]

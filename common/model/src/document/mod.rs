@@ -1,6 +1,7 @@
 //! Documents: JSON objects, read through a schema.
 
 mod conversion;
+mod layout;
 mod projection;
 mod reader;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod walk;
 
 use std::{borrow::Cow, fmt::Display};
 
+pub use layout::{Documents, Found, Unreadable};
 pub use projection::project;
 pub(crate) use {reader::Sighting, walk::Scalar};
 

@@ -5,8 +5,7 @@
 /// Takes each word's positions, in the phrase's order. For each start, the tightest occurrence
 /// within the slop counts 1 / (1 + spread).
 pub fn frequency(words: &[&[u32]], slop: u32) -> f32 {
-    let twin =
-        |place: usize| words[..place].iter().rposition(|other| std::ptr::eq(*other, words[place]));
+    let twin = |place: usize| words[..place].iter().rposition(|other| *other == words[place]);
     let twins: Vec<_> = (0..words.len()).map(twin).collect();
     let mut starts: Vec<i64> = (words.iter().zip(0..))
         .flat_map(|(positions, place)| positions.iter().map(move |&at| i64::from(at) - place))

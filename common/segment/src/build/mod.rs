@@ -92,7 +92,7 @@ pub fn build(
     let dictionary =
         step.map(|step| stored::train_dictionary(rows.step_by(step))).unwrap_or_default();
     let highest_stamp = records.iter().map(|record| record.stamp.0).max().unwrap_or(0);
-    let mut writer = SegmentWriter::new(id, schema, highest_stamp, &dictionary, scratch)?;
+    let mut writer = SegmentWriter::new(id, schema, highest_stamp, (&dictionary, false), scratch)?;
     let tombstones = in_spool_order.into_iter().filter(|&at| records[at].source.is_none());
     let by_ordinal = documents.iter().map(|document| document.record).chain(tombstones);
     let mut ordinals = vec![0; records.len()];

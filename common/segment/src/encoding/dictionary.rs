@@ -13,6 +13,9 @@ use ysearch_store::{Attempt, Blocks, Decoded, attempt_all};
 use super::sorted_strings::SortedStrings;
 use crate::container::{BlockIndex, Family, ListWriter, Output};
 
+/// A cold query reads a block for each term in each segment, so these are smaller than others.
+const BLOCK_BYTES: usize = 2048;
+
 pub struct DictionaryWriter {
     pub list: ListWriter,
     previous: Vec<u8>,
@@ -34,7 +37,7 @@ impl DictionaryWriter {
         self.list.block.sized(body);
         key.clone_into(&mut self.previous);
         self.list.count_entry();
-        let is_full = self.list.is_full();
+        let is_full = self.list.block.len() >= BLOCK_BYTES;
         if is_full {
             self.list.end_block(output);
         }

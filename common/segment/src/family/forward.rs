@@ -2,10 +2,13 @@
 //! sequences: terms per document, the gaps between references, and the counts less one. A field's
 //! length is the sum of the counts of its references.
 
+use std::{ops::Range, sync::Arc};
+
 use ysearch_model::{Malformed, wire::Reader};
 use ysearch_proto::storage::BlockList;
-use ysearch_store::{Attempt, Blocks, Decoded};
+use ysearch_store::{Attempt, Blocks, Decoded, attempt_all};
 
+use super::hashterms::Hashes;
 use super::postings::read_frequencies;
 use crate::{
     container::{BlockIndex, Family, ListWriter, Output},
@@ -94,4 +97,34 @@ pub fn read(
     let block = forward.get(blocks, block, ForwardBlock::decode)?;
     let (references, counts) = block.row(place);
     Ok(references.iter().copied().zip(counts.iter().copied()).collect())
+}
+
+/// The terms of a stretch of documents.
+pub struct ArticleTerms {
+    hashes: Hashes,
+    /// Each with its first ordinal.
+    blocks: Vec<(u32, Arc<ForwardBlock>)>,
+}
+
+impl ArticleTerms {
+    pub(crate) fn read(
+        forward: &BlockIndex,
+        hashterms: &BlockIndex,
+        blocks: &mut Blocks<'_>,
+        ordinals: Range<u32>,
+    ) -> Attempt<Self> {
+        if let Some(last) = ordinals.clone().last() {
+            forward.place_of_entry(blocks, last)?;
+        }
+        let hashes = Hashes::read(hashterms, blocks);
+        let block =
+            |at| Ok((forward.first_entry(at), forward.get(blocks, at, ForwardBlock::decode)?));
+        Ok(Self { blocks: attempt_all(forward.blocks_of(ordinals).map(block))?, hashes: hashes? })
+    }
+
+    /// For an ordinal of the stretch.
+    pub fn hashes(&self, ordinal: u32) -> impl Iterator<Item = u32> {
+        let (first, block) = &self.blocks[self.blocks.partition_point(|it| it.0 <= ordinal) - 1];
+        block.row((ordinal - first) as usize).0.iter().filter_map(|&at| self.hashes.get(at))
+    }
 }

@@ -11,7 +11,8 @@ use ysearch_proto::storage::{BlockList, BlockPlace};
 use ysearch_store::{Attempt, Blocks, Decoded};
 use zstd::{bulk::Compressor, dict::DecoderDictionary, zstd_safe::DCtx};
 
-use crate::container::{BlockIndex, Family, ListWriter, LoneBlock, Output};
+use crate::container::{BLOCK_BYTES, BlockIndex, Family, ListWriter, LoneBlock, Output};
+use crate::encoding::compression::{Block, Compression};
 
 /// Level 3 makes the rows 5% smaller and a build 8% slower.
 const LEVEL: i32 = 2;
@@ -42,41 +43,49 @@ pub fn train_dictionary<'a>(samples: impl Iterator<Item = &'a [u8]>) -> Vec<u8> 
 pub struct StoredWriter {
     list: ListWriter,
     dictionary: BlockPlace,
-    compressor: Compressor<'static>,
+    /// The block under way.
+    plain: Block,
+    compression: Compression,
 }
 
 impl StoredWriter {
-    pub fn new(output: &mut Output<'_>, dictionary: &[u8]) -> std::io::Result<Self> {
+    /// `is_parallel` has another thread compress, if the rows are enough for a dictionary.
+    pub fn new(
+        output: &mut Output<'_>,
+        dictionary: &[u8],
+        is_parallel: bool,
+    ) -> std::io::Result<Self> {
+        let compressor = Compressor::with_dictionary(LEVEL, dictionary)?;
         Ok(Self {
             list: ListWriter::new(Family::Stored),
             dictionary: output.block(Family::Stored, dictionary),
-            compressor: Compressor::with_dictionary(LEVEL, dictionary)?,
+            plain: Block::default(),
+            compression: Compression::new(compressor, is_parallel && !dictionary.is_empty())?,
         })
     }
 
     pub fn push(&mut self, output: &mut Output<'_>, StoredRow { fields, payload }: StoredRow<'_>) {
-        let block = &mut self.list.block;
-        block.sized(fields);
-        block.varint(payload.map_or(0, |payload| payload.len() as u64 + 1));
-        block.extend_from_slice(payload.unwrap_or_default());
-        self.list.count_entry();
-        if self.list.is_full() {
-            self.end_block(output);
+        let bytes = &mut self.plain.bytes;
+        bytes.sized(fields);
+        bytes.varint(payload.map_or(0, |payload| payload.len() as u64 + 1));
+        bytes.extend_from_slice(payload.unwrap_or_default());
+        self.plain.rows += 1;
+        if bytes.len() >= BLOCK_BYTES {
+            self.end_block(output, false);
         }
     }
 
     pub fn finish(mut self, output: &mut Output<'_>) -> (BlockList, BlockPlace) {
-        self.end_block(output);
+        self.end_block(output, true);
         (self.list.finish(output), self.dictionary)
     }
 
-    fn end_block(&mut self, output: &mut Output<'_>) {
-        let block = &mut self.list.block;
-        let (plain_length, frame) = (block.len(), output.check(self.compressor.compress(block)));
-        block.clear();
-        block.varint(plain_length as u64);
-        block.extend_from_slice(&frame);
-        self.list.end_block(output);
+    fn end_block(&mut self, output: &mut Output<'_>, is_last: bool) {
+        let compressed = self.compression.push(&mut self.plain, is_last);
+        for Block { bytes, rows } in output.check(compressed) {
+            (self.list.block, self.list.entries_in_block) = (bytes, rows);
+            self.list.end_block(output);
+        }
     }
 }
 

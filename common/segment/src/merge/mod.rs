@@ -43,7 +43,7 @@ pub async fn merge(
     let dictionary = rows::train_dictionary(&source).await?;
     let stamps = source.segments().map(|segment| segment.summary().highest_stamp);
     let mut writer =
-        SegmentWriter::new(id, schema, stamps.max().unwrap_or(0), &dictionary, scratch)?;
+        SegmentWriter::new(id, schema, stamps.max().unwrap_or(0), (&dictionary, true), scratch)?;
 
     rows::copy_records(&source, &order, &mut writer).await?;
     for field in &schema.fields {

@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep};
 use ysearch_model::{GenerationNumber, NamespaceName};
 
 use super::{
-    AppliedSchema, Builder, Collected, Compacted, Compaction, Delete, Flush, GrpcPeers, Push,
-    Receipt, WriteState, Written, roster::Roster, wire::Call,
+    AppliedSchema, Builder, CampaignWrite, Collected, Compacted, Compaction, Delete, Flush,
+    GrpcPeers, Push, Receipt, WriteState, Written, roster::Roster, wire::Call,
 };
 use crate::{ErrorCode, ServiceError, ServiceResult, control::Control};
 
@@ -110,6 +110,14 @@ impl Builder for BuilderClient {
 
     async fn delete(&self, namespace: &NamespaceName, delete: Delete) -> ServiceResult<Written> {
         self.ask_any(namespace, Call::Delete(delete)).await
+    }
+
+    async fn write_campaigns(
+        &self,
+        namespace: &NamespaceName,
+        write: CampaignWrite,
+    ) -> ServiceResult<Written> {
+        self.ask_any(namespace, Call::Campaigns(write)).await
     }
 
     /// Without receipts every builder must answer. With them, one that finds them covered will do.

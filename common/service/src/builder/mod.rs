@@ -33,6 +33,13 @@ pub trait Builder: Send + Sync + 'static {
     /// Writes a tombstone for each key.
     async fn delete(&self, namespace: &NamespaceName, delete: Delete) -> ServiceResult<Written>;
 
+    /// Stores and deletes campaigns, and answers when that is published.
+    async fn write_campaigns(
+        &self,
+        namespace: &NamespaceName,
+        write: CampaignWrite,
+    ) -> ServiceResult<Written>;
+
     /// Publishes what is spooled, and succeeds only if a generation then covers every receipt.
     /// The answer counts the writes that lost in the receipts' batches.
     async fn flush(
@@ -112,6 +119,13 @@ pub struct WriteOptions {
     /// Where else the namespace may have a spool, which a delete without a version must flush
     /// first. The client of several builders fills it in.
     pub other_builders: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CampaignWrite {
+    /// JSON Lines or a JSON array, not checked yet.
+    pub lines: Bytes,
+    pub idempotency_key: Option<String>,
 }
 
 /// When a write is answered.

@@ -45,6 +45,13 @@ pub enum Proposal {
         reclaimable_bytes: u64,
     },
     Checkpoint,
+    /// A batch of campaigns that is in the bucket, and those that were folded into it.
+    Campaigns {
+        life: Life,
+        inputs: Vec<SegmentId>,
+        /// An encoded `BatchLink`.
+        output: Bytes,
+    },
 }
 
 /// A merge whose output is whole in the bucket.

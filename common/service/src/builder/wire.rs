@@ -12,7 +12,9 @@ use tonic::{Request, Response, Status, service::Routes, transport::Channel};
 use ysearch_model::{GenerationNumber, NamespaceName};
 use ysearch_proto::builder::{CallRequest, CallResponse, builder_client, builder_server};
 
-use super::{Builder, Compaction, Delete, Peer, Peers, Proposal, Push, Receipt, Verdict};
+use super::{
+    Builder, CampaignWrite, Compaction, Delete, Peer, Peers, Proposal, Push, Receipt, Verdict,
+};
 use crate::{
     ServiceError, ServiceResult, connect,
     control::protocol::{decode, encode},
@@ -38,6 +40,7 @@ pub(super) enum Call {
     Snapshot(String, Option<GenerationNumber>),
     RemoveSnapshot(String),
     Restore(String),
+    Campaigns(CampaignWrite),
 }
 
 pub fn grpc_service<B: Builder + Peer>(builder: Arc<B>) -> Router {
@@ -65,6 +68,7 @@ impl<B: Builder + Peer> Server<B> {
             Call::Delete(delete) => encode(&builder.delete(namespace, delete).await?),
             Call::Flush(receipts) => encode(&builder.flush(namespace, &receipts).await?),
             Call::ApplySchema(json) => encode(&builder.apply_schema(namespace, &json).await?),
+            Call::Campaigns(write) => encode(&builder.write_campaigns(namespace, write).await?),
             Call::Drop => encode(&builder.drop_namespace(namespace).await?),
             Call::Compact(how) => encode(&builder.compact(namespace, how).await?),
             Call::Collect => encode(&builder.collect(namespace).await?),

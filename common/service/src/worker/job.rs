@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use ysearch_model::{Limits, Query, QueryError, Syntax};
-use ysearch_proto::v1::{self, SearchRequest, query::Form};
-use ysearch_search::{Aggregations, Operator, Plan, PlanError, Question, Sort, VectorQuestion};
+use ysearch_model::{Limits, Syntax};
+use ysearch_proto::v1::{self, SearchRequest};
+use ysearch_search::{Aggregations, Operator, Plan, Question, Sort, VectorQuestion};
 
 use super::Pinned;
-use crate::{ServiceError, ServiceResult};
+use crate::{
+    ServiceError, ServiceResult,
+    question::{parse, refusal},
+};
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -66,30 +69,4 @@ impl Job {
     pub fn retained(&self) -> Self {
         Self { pinned: self.pinned.retained(), ..self.clone() }
     }
-}
-
-fn refusal(error: PlanError) -> ServiceError {
-    match error {
-        PlanError::Limit(limit) => limit.into(),
-        error => ServiceError::invalid(error),
-    }
-}
-
-fn parse(
-    query: Option<&v1::Query>,
-    syntax: Syntax,
-    limits: &Limits,
-) -> ServiceResult<Option<Query>> {
-    let parsed = query.map(|query| match &query.form {
-        Some(Form::Language(text)) => Query::parse(text, syntax, limits),
-        Some(Form::TreeJson(json)) => Query::from_json(json, syntax, limits),
-        None => Query::parse("", syntax, limits),
-    });
-    parsed.transpose().map_err(|error| {
-        let error = match error {
-            QueryError::Limit(limit) => limit.into(),
-            error => ServiceError::invalid(error),
-        };
-        error.context(if syntax == Syntax::Filter { "filter" } else { "query" })
-    })
 }

@@ -99,8 +99,17 @@ pub struct BlockCache {
 
 impl BlockCache {
     pub fn new(bucket: Bucket, capacity_bytes: u64) -> Self {
+        Self::with_shards(bucket, capacity_bytes, SHARDS)
+    }
+
+    /// Cheap to make.
+    pub fn for_one_reader(bucket: Bucket, capacity_bytes: u64) -> Self {
+        Self::with_shards(bucket, capacity_bytes, 1)
+    }
+
+    fn with_shards(bucket: Bucket, capacity_bytes: u64, shards: usize) -> Self {
         let options = OptionsBuilder::new()
-            .shards(SHARDS)
+            .shards(shards)
             .weight_capacity(capacity_bytes)
             .estimated_items_capacity((capacity_bytes / TYPICAL_BLOCK_BYTES) as usize)
             .build()
