@@ -56,7 +56,7 @@ impl Lanes {
     ) -> ServiceResult<T> {
         let (lane, is_shared) = self.lane(namespace);
         let is_crowding = is_shared && lane.available_permits() == 0;
-        let rests = is_shared && Arc::strong_count(&lane) > FLOOD;
+        let rests = is_shared && self.is_flooded(namespace);
         let place = enter(lane).await?;
         if is_light && !is_crowding {
             return Ok(work());
@@ -73,6 +73,15 @@ impl Lanes {
             done
         });
         elsewhere.await.map_err(ServiceError::internal)
+    }
+
+    /// Whether many of the namespace's rankings wait, while others are in use too.
+    pub fn is_flooded(&self, namespace: &NamespaceName) -> bool {
+        self.traffic
+            .lock()
+            .lanes
+            .get(namespace)
+            .is_some_and(|[_, narrow]| narrow.strong_count() > FLOOD)
     }
 
     fn lane(&self, namespace: &NamespaceName) -> (Arc<Semaphore>, bool) {

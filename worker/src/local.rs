@@ -123,7 +123,7 @@ impl Worker for LocalWorker {
         ranked.sort_unstable_by_key(|live| live.segment().id());
 
         let preparing = job.plan.prepare(&self.cache, &ranked);
-        let (prepared, rest) = match skipped.is_empty() {
+        let (mut prepared, rest) = match skipped.is_empty() {
             true => (preparing.await?, Statistics::default()),
             false => {
                 Box::pin(try_join(preparing, job.plan.statistics(&self.cache, &skipped))).await?
@@ -145,6 +145,8 @@ impl Worker for LocalWorker {
             Box::pin(self.lanes.run(namespace, is_light, scan).await?.rescore(&self.cache)).await?
         } else {
             let is_light = is_short && prepared.is_light();
+            // The system would let a long ranking keep its processor for over a millisecond.
+            prepared.gives_way = self.lanes.is_flooded(namespace);
             let ranking = move || prepared.rank_after(after, &statistics, limit, count);
             self.lanes.run(namespace, is_light, ranking).await?
         };

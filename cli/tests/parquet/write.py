@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-import duckdb  # type: ignore[import-not-found]
-import pyarrow.parquet  # type: ignore[import-not-found]
+import duckdb
+import pyarrow.parquet
 
 ROWS = """
 SELECT * FROM (VALUES

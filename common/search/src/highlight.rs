@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 use ysearch_model::{Analyzer, Field, FieldId, Schema};
-use ysearch_segment::Verdict;
+use ysearch_segment::{Automaton, Verdict};
 
 use crate::{
     Plan,

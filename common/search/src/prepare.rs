@@ -23,6 +23,8 @@ pub struct Prepared {
     pub(crate) plan: Plan,
     /// In order of ID.
     pub(crate) segments: Vec<Loaded>,
+    /// Whether ranking offers its processor to other threads after each window.
+    pub gives_way: bool,
 }
 
 /// The lists run parallel to those of the plan's [`Needs`].
@@ -105,7 +107,7 @@ impl Plan {
         }
         let mut segments = loaded?;
         segments.sort_unstable_by_key(|loaded| loaded.live.segment().id());
-        Ok(Ok(Prepared { plan: self.clone(), segments }))
+        Ok(Ok(Prepared { plan: self.clone(), segments, gives_way: false }))
     }
 
     /// What [`Prepared::statistics`] gives, a round sooner and without any postings.
@@ -129,7 +131,7 @@ impl Plan {
                 Ok(u64::from(field.statistics(blocks, text)?.documents))
             };
             let Some(typos) = &term.typos else { return of(blocks, &term.text) };
-            let spellings = field.terms_accepted(blocks, |text| typos.judge(text))?;
+            let spellings = field.terms_accepted(blocks, typos)?;
             Ok(attempt_all(spellings.iter().map(|text| of(blocks, text)))?.iter().sum())
         };
         let terms = attempt_all(needs.terms.iter().map(|term| {
@@ -171,7 +173,7 @@ fn load_term(
         return Ok(LoadedTerm::ABSENT);
     };
     let loaded = if let Some(typos) = &term.typos {
-        let spellings = field.terms_accepted(blocks, |text| typos.judge(text))?;
+        let spellings = field.terms_accepted(blocks, typos)?;
         let admitted = if expansion.admits(spellings.len()) { &spellings[..] } else { &[] };
         let lists = attempt_all(admitted.iter().map(|text| field.postings(blocks, text)))?;
         Some(LoadedTerm::Spellings(lists.into_iter().flatten().collect()))

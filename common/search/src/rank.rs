@@ -85,6 +85,9 @@ impl Prepared {
                     }
                     top.need(start)
                 });
+                if self.gives_way {
+                    std::thread::yield_now();
+                }
             }
         }
         top.into_sorted().map(hit).collect()

@@ -19,7 +19,7 @@ pub use build::{BuiltSegment, SegmentError, Superseded, build};
 pub use container::{BuiltFile, FORMAT, Scratch};
 pub use family::{
     docvalues::Column,
-    expansion::Verdict,
+    expansion::{Automaton, Verdict},
     filters::ValueField,
     forward::ArticleTerms,
     hashterms::term_hash,

@@ -3,7 +3,10 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
     task::{Context, Poll},
     time::Duration,
 };
@@ -18,7 +21,9 @@ use ysearch_model::NamespaceName;
 use crate::{ServiceError, ServiceResult, settings::SearchSettings};
 
 /// A client that ignores `Retry-After` would otherwise keep a processor busy with refusals.
-const REFUSAL_DELAY: Duration = Duration::from_millis(250);
+const REFUSAL_DELAY: Duration = Duration::from_millis(100);
+/// Each waits for a different part of this too, or they would all come back at the same moment.
+const REFUSAL_SPREAD: Duration = Duration::from_millis(300);
 
 /// Sheds load: it refuses a call that would exceed the server's limit or its namespace's.
 /// The inner service gets a [`Permit`] to hold for as long as the work lasts.
@@ -28,6 +33,7 @@ pub struct AdmissionLayer(Arc<Ledger>);
 struct Ledger {
     limit: usize,
     namespace_limit: usize,
+    refusals: AtomicU32,
     under_way: Mutex<(usize, HashMap<NamespaceName, usize>)>,
 }
 
@@ -41,7 +47,12 @@ pub struct Admission<S>(Arc<Ledger>, S);
 impl AdmissionLayer {
     pub fn new(settings: &SearchSettings) -> Self {
         let (limit, namespace_limit) = (settings.concurrency, settings.namespace_concurrency);
-        Self(Arc::new(Ledger { limit, namespace_limit, under_way: Mutex::default() }))
+        Self(Arc::new(Ledger {
+            limit,
+            namespace_limit,
+            refusals: <_>::default(),
+            under_way: Mutex::default(),
+        }))
     }
 }
 
@@ -99,10 +110,14 @@ where
     fn call(&mut self, (namespace, request): (NamespaceName, R)) -> Self::Future {
         match self.0.admit(namespace) {
             Ok(permit) => Either::Left(self.1.call((permit, request))),
-            Err(refusal) => Either::Right(Box::pin(async {
-                tokio::time::sleep(REFUSAL_DELAY).await;
-                Err(refusal)
-            })),
+            Err(refusal) => {
+                // Reversed bits of a count fall evenly over the range.
+                let part = self.0.refusals.fetch_add(1, Ordering::Relaxed).reverse_bits() >> 24;
+                Either::Right(Box::pin(async move {
+                    tokio::time::sleep(REFUSAL_DELAY + REFUSAL_SPREAD * part / 256).await;
+                    Err(refusal)
+                }))
+            }
         }
     }
 }

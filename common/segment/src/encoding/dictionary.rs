@@ -124,6 +124,15 @@ impl Entry {
 }
 
 impl DictionaryBlock {
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// That of the first key which is not below this one.
+    pub fn place_from(&self, key: &[u8]) -> usize {
+        self.keys.search(key).unwrap_or_else(|next| next)
+    }
+
     pub fn key(&self, place: usize) -> &[u8] {
         self.keys.get(place)
     }

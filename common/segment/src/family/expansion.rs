@@ -22,6 +22,13 @@ pub enum Verdict {
     Hopeless(usize),
 }
 
+pub trait Automaton {
+    fn judge(&self, term: &[u8]) -> Verdict;
+
+    /// Raises a string, but past none that is accepted. False if none is left.
+    fn advance(&self, string: &mut Vec<u8>) -> bool;
+}
+
 impl TextField {
     /// The numbers of the terms with a prefix.
     pub fn terms_with_prefix(&self, blocks: &mut Blocks<'_>, prefix: &str) -> Attempt<Range<u32>> {
@@ -65,34 +72,64 @@ impl TextField {
         Ok(lists.into_iter().flatten().flatten().chain([rare]).collect())
     }
 
-    /// It reads no block, and looks at no term, that a hopeless prefix rules out.
+    /// It reads only the blocks whose bounds have an accepted string between them.
     pub fn terms_accepted(
         &self,
         blocks: &mut Blocks<'_>,
-        judge: impl Fn(&[u8]) -> Verdict,
+        automaton: &impl Automaton,
     ) -> Attempt<Vec<String>> {
         let (index, mut accepted) = (&self.terms.0, Vec::new());
-        let has_hope = |&number: &usize| {
+        let (mut wanted, mut outcome) = (Vec::new(), Ok(()));
+        let mut has_more = index.blocks() > 0 && automaton.advance(&mut wanted);
+        let mut next_block = 0;
+        while has_more {
+            let number = index.block_of_key(&wanted).unwrap_or(0).max(next_block);
             let (low, high) = index.bounds(number);
-            !matches!(judge(&low[..shared_prefix(low, high)]), Verdict::Hopeless(_))
-        };
-        attempt_all((0..index.blocks()).filter(has_hope).map(|number| {
-            let (block, mut place) = (index.get(blocks, number, DictionaryBlock::decode)?, 0);
-            while place < index.entries_in(number) {
-                place = match judge(block.key(place)) {
-                    Verdict::Hopeless(bytes) => block.end_of_prefix(place, bytes),
-                    Verdict::Rejected => place + 1,
-                    Verdict::Accepted => {
-                        accepted
-                            .push(index.check(blocks, number, text(block.key(place)))?.to_owned());
-                        place + 1
-                    }
-                };
+            let scanned = index.get(blocks, number, DictionaryBlock::decode).and_then(|block| {
+                // Where first characters vary, nearly every term is a leap's end.
+                let shared = low[..shared_prefix(low, high)].utf8_chunks().next();
+                let leaps = shared.is_some_and(|shared| !shared.valid().is_empty());
+                let found = scan(&block, automaton, leaps.then_some(&mut wanted), &mut accepted);
+                index.check(blocks, number, found)
+            });
+            (outcome, next_block) = (outcome.and(scanned), number + 1);
+            if &wanted[..] < high {
+                high.clone_into(&mut wanted);
             }
-            Ok(())
-        }))?;
-        Ok(accepted)
+            has_more = next_block < index.blocks() && automaton.advance(&mut wanted);
+        }
+        outcome.map(|()| accepted)
     }
+}
+
+/// With a `wanted` string it leaps from one that could be accepted to the next.
+fn scan(
+    block: &DictionaryBlock,
+    automaton: &impl Automaton,
+    mut wanted: Option<&mut Vec<u8>>,
+    accepted: &mut Vec<String>,
+) -> Result<(), Malformed> {
+    let mut place = wanted.as_ref().map_or(0, |wanted| block.place_from(wanted));
+    while place < block.len() {
+        let term = block.key(place);
+        place = match (automaton.judge(term), &mut wanted) {
+            (Verdict::Hopeless(_), Some(wanted)) => {
+                term.clone_into(wanted);
+                if automaton.advance(wanted) {
+                    block.place_from(wanted).max(place + 1)
+                } else {
+                    break;
+                }
+            }
+            (Verdict::Hopeless(bytes), None) => block.end_of_prefix(place, bytes),
+            (Verdict::Rejected, _) => place + 1,
+            (Verdict::Accepted, _) => {
+                accepted.push(text(term)?.to_owned());
+                place + 1
+            }
+        };
+    }
+    Ok(())
 }
 
 fn text(term: &[u8]) -> Result<&str, Malformed> {
