@@ -84,6 +84,21 @@ pub async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(ServiceError::internal)?
 }
 
+/// Long work gets a thread that yields to writes and reads, as do the threads that it starts.
+pub async fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> ServiceResult<T> + Send + 'static,
+) -> ServiceResult<T> {
+    let (done, outcome) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().spawn(move || {
+        // Elsewhere it would slow the whole process. Where it fails, the work is merely less polite.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
+        drop(done.send(work()));
+    });
+    thread.map_err(ServiceError::internal)?;
+    outcome.await.map_err(ServiceError::internal)?
+}
+
 /// For an answer that never came, since its task was stopped.
 pub fn stopped<E>(_: E) -> ServiceError {
     ServiceError::unavailable("the builder is shutting down")

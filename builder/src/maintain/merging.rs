@@ -20,7 +20,7 @@ use super::{
     planner::{Merge, live_bytes},
 };
 use crate::{
-    actors::{blocking, stopped},
+    actors::{in_background, stopped},
     heads::life_of,
     publish::SMALL_RUN_PAGES,
     steps::{self, Lapse},
@@ -139,7 +139,7 @@ impl Job {
         // The thread stops at its next read once nobody waits for it.
         let (runtime, wanted) = (Handle::current(), maintainer.tasks.0.child_token());
         let _waiting = wanted.clone().drop_guard();
-        blocking(move || {
+        in_background(move || {
             runtime.block_on(wanted.run_until_cancelled(merging)).ok_or(()).map_err(stopped)?
         })
         .await

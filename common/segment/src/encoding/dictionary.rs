@@ -54,7 +54,7 @@ pub struct Dictionary(pub BlockIndex);
 
 #[derive(Debug, Default)]
 pub struct DictionaryBlock {
-    keys: SortedStrings,
+    pub keys: SortedStrings,
     /// Where each body starts, and where the last one ends.
     starts: Vec<u32>,
     bodies: Vec<u8>,
@@ -124,6 +124,7 @@ impl Entry {
 }
 
 impl DictionaryBlock {
+    #[inline]
     pub fn len(&self) -> usize {
         self.keys.len()
     }
@@ -133,17 +134,13 @@ impl DictionaryBlock {
         self.keys.search(key).unwrap_or_else(|next| next)
     }
 
+    #[inline]
     pub fn key(&self, place: usize) -> &[u8] {
         self.keys.get(place)
     }
 
     pub fn body(&self, place: usize) -> Reader<'_> {
         Reader(&self.bodies[self.starts[place] as usize..self.starts[place + 1] as usize])
-    }
-
-    /// Skips the keys that share this many bytes with the one at a place, or at least that one.
-    pub fn end_of_prefix(&self, place: usize, bytes: usize) -> usize {
-        self.keys.end_of_prefix(place, bytes)
     }
 
     pub fn decode(bytes: &[u8], count: usize) -> Result<Self, Malformed> {

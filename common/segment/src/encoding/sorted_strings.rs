@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use ysearch_model::{Malformed, wire::Reader};
 
+const FEW: usize = 96;
+
 #[derive(Debug, Default)]
 pub struct SortedStrings {
     heads: Vec<u64>,
@@ -37,10 +39,19 @@ impl SortedStrings {
         Ok(())
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
+    /// A string's first eight bytes, or fewer, without a visit to the rest.
+    #[inline]
+    pub fn start<'a>(&self, index: usize, buffer: &'a mut [u8; 8]) -> &'a [u8] {
+        *buffer = self.heads[index].to_be_bytes();
+        &buffer[..8 - self.heads[index].trailing_zeros() as usize / 8]
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> &[u8] {
         &self.bytes[self.range(index)]
     }
@@ -48,7 +59,11 @@ impl SortedStrings {
     /// As [`slice::binary_search`].
     pub fn search(&self, string: &[u8]) -> Result<usize, usize> {
         let wanted = head(string);
-        let mut low = self.heads.partition_point(|&head| head < wanted);
+        let mut low = match self.heads.len() {
+            // These loads miss the cache together, and those of a binary search in turn.
+            ..=FEW => self.heads.iter().filter(|&&head| head < wanted).count(),
+            _ => self.heads.partition_point(|&head| head < wanted),
+        };
         let mut high = match self.heads[low..] {
             [_, second, ..] if second == wanted => {
                 self.heads.partition_point(|&head| head <= wanted)
@@ -80,6 +95,7 @@ impl SortedStrings {
         self.heads.capacity() * 8 + self.ends.capacity() * 4 + self.bytes.capacity()
     }
 
+    #[inline]
     fn range(&self, index: usize) -> Range<usize> {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         start as usize..self.ends[index] as usize

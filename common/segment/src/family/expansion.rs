@@ -111,8 +111,14 @@ fn scan(
 ) -> Result<(), Malformed> {
     let mut place = wanted.as_ref().map_or(0, |wanted| block.place_from(wanted));
     while place < block.len() {
-        let term = block.key(place);
-        place = match (automaton.judge(term), &mut wanted) {
+        let mut buffer = [0; 8];
+        let mut term = block.keys.start(place, &mut buffer);
+        let mut verdict = automaton.judge(term);
+        if !matches!(verdict, Verdict::Hopeless(_)) {
+            let start = std::mem::replace(&mut term, block.key(place));
+            verdict = if start.len() < term.len() { automaton.judge(term) } else { verdict };
+        }
+        place = match (verdict, &mut wanted) {
             (Verdict::Hopeless(_), Some(wanted)) => {
                 term.clone_into(wanted);
                 if automaton.advance(wanted) {
@@ -121,7 +127,7 @@ fn scan(
                     break;
                 }
             }
-            (Verdict::Hopeless(bytes), None) => block.end_of_prefix(place, bytes),
+            (Verdict::Hopeless(bytes), None) => block.keys.end_of_prefix(place, bytes),
             (Verdict::Rejected, _) => place + 1,
             (Verdict::Accepted, _) => {
                 accepted.push(text(term)?.to_owned());

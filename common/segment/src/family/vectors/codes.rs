@@ -5,6 +5,8 @@ use ysearch_model::{Malformed, wire::Reader};
 use ysearch_store::Decoded;
 
 const LANES: usize = 64;
+/// Memory delivers several far-apart runs faster than one, and they share each load of the probe.
+const STREAMS: usize = 4;
 /// Covers the rounding of the floats in an estimate and in a true cosine.
 const MARGIN: f32 = 1e-5;
 
@@ -89,7 +91,7 @@ impl Codes {
         (self.steps(number).iter().map(|&step| f32::from(step) * scale).collect(), error)
     }
 
-    /// Estimates the product with each of some codes.
+    /// Estimates the product with each of some codes, in no useful order.
     #[inline]
     pub fn estimate(
         &self,
@@ -97,7 +99,8 @@ impl Codes {
         numbers: impl Iterator<Item = usize>,
         take: impl FnMut(usize, Estimate),
     ) {
-        dispatch!(Level::new(), simd => self.estimate_with(simd, probe, numbers, take));
+        let numbers = Vec::from_iter(numbers);
+        dispatch!(Level::new(), simd => self.estimate_with(simd, probe, &numbers, take));
     }
 
     #[inline(always)]
@@ -105,22 +108,29 @@ impl Codes {
         &self,
         simd: S,
         probe: &Probe,
-        numbers: impl Iterator<Item = usize>,
+        numbers: &[usize],
         mut take: impl FnMut(usize, Estimate),
     ) {
-        let width = self.width();
-        for number in numbers {
-            let mut sums = [i32x16::splat(simd, 0); 2];
-            for (steps, [first, second]) in
-                self.lanes[number * width..][..width].iter().zip(&probe.lanes)
-            {
-                let (low, high) = i8x64::from_slice(simd, steps).widen();
-                sums[0] += low.pairwise_dot_product(i16x32::from_slice(simd, first));
-                sums[1] += high.pairwise_dot_product(i16x32::from_slice(simd, second));
+        let (width, stride) = (probe.lanes.len(), numbers.len().div_ceil(STREAMS));
+        for first in 0..stride {
+            // A stream that has ended repeats the first.
+            let codes: [_; STREAMS] = std::array::from_fn(|stream| {
+                let number = numbers.get(first + stream * stride).unwrap_or(&numbers[first]);
+                &self.lanes[number * width..][..width]
+            });
+            let mut sums = [i32x16::splat(simd, 0); STREAMS];
+            for (lane, [front, back]) in probe.lanes.iter().enumerate() {
+                let (front, back) = (i16x32::from_slice(simd, front), i16x32::from_slice(simd, back));
+                for (sum, code) in sums.iter_mut().zip(codes) {
+                    let (low, high) = i8x64::from_slice(simd, &code[lane]).widen();
+                    *sum += low.pairwise_dot_product(front) + high.pairwise_dot_product(back);
+                }
             }
-            let [scale, error] = self.scales_and_errors[number];
-            let product = (sums[0] + sums[1]).reduce_sum() as f32 * scale * probe.scale;
-            take(number, Estimate { product, error: error + probe.error * (1.0 + error) + MARGIN });
+            for (sum, &number) in sums.into_iter().zip(numbers[first..].iter().step_by(stride)) {
+                let [scale, error] = self.scales_and_errors[number];
+                let product = sum.reduce_sum() as f32 * scale * probe.scale;
+                take(number, Estimate { product, error: error + probe.error * (1.0 + error) + MARGIN });
+            }
         }
     }
 
