@@ -48,3 +48,7 @@ start_minio() {
       --certs-dir "$1/minio-certs" "$1/minio"
   await "$1" minio "$AWS_ENDPOINT_URL/minio/health/cluster"
 }
+
+free_port() {
+  python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
+}

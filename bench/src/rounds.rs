@@ -76,7 +76,8 @@ impl Proxy {
         drop(tally);
         thread::sleep(SILENCE);
         let mut tally = self.tally();
-        if tally.requests == number {
+        // A poll from before the count began can have the same number.
+        if (tally.rounds, tally.requests) == (round, number) {
             tally.rounds += 1;
             self.released.notify_all();
         }

@@ -1,21 +1,22 @@
 //! The connection to a server, and calls that are repeated while a retry can work.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
-use tonic::{
-    Response, Status,
-    transport::{Channel, Endpoint},
-};
+use tonic::{Response, Status, transport::Endpoint};
 use ysearch_model::{Entropy, SystemEntropy};
 use ysearch_proto::v1::{
     admin_client::AdminClient, ingest_client::IngestClient, maintenance_client::MaintenanceClient,
     matching_client::MatchingClient, namespaces_client::NamespacesClient,
     search_client::SearchClient,
 };
-use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
+use ysearch_service::{
+    Channel, Dialer, ErrorCode, ServiceError, ServiceResult,
+    access::{Credentials, Reloaded, Tls},
+    settings::TlsSettings,
+};
 
 use crate::output;
 
@@ -35,6 +36,18 @@ pub struct ClientOptions {
     #[arg(long, global = true, value_name = "URL", env = "YSEARCH_SERVER")]
     #[arg(default_value = "http://127.0.0.1:7420")]
     server: String,
+    /// From `ysearch token create`
+    #[arg(long, global = true, env = "YSEARCH_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Signs an https:// server's certificate [default: the system's roots]
+    #[arg(long, global = true, value_name = "FILE", env = "YSEARCH_CA_FILE")]
+    ca_file: Option<PathBuf>,
+    /// This client's certificate, for mutual TLS
+    #[arg(long, global = true, value_name = "FILE", env = "YSEARCH_CERT_FILE")]
+    cert_file: Option<PathBuf>,
+    /// That certificate's private key
+    #[arg(long, global = true, value_name = "FILE", env = "YSEARCH_KEY_FILE")]
+    key_file: Option<PathBuf>,
     /// Print the HTTP API's reply
     #[arg(long, global = true)]
     pub json: bool,
@@ -52,19 +65,22 @@ pub struct Client {
 }
 
 impl ClientOptions {
-    pub fn for_server(server: String) -> Self {
-        Self { server, json: false, retry_for: LONGEST_RETRY }
-    }
-
     /// Fails at once if nothing listens. A connection that breaks later is made again.
     pub async fn connect(self) -> Result<Client> {
-        let Self { server, json, retry_for } = self;
-        let url = if server.contains("://") { server } else { format!("http://{server}") };
-        let endpoint = Endpoint::from_shared(url.clone())
+        let Self { server: url, token, ca_file, cert_file, key_file, json, retry_for } = self;
+        let settings = TlsSettings { ca_file, cert_file, key_file, ..TlsSettings::default() };
+        let usual = if settings == TlsSettings::default() { "http" } else { "https" };
+        let (scheme, address) = url.split_once("://").unwrap_or((usual, &url));
+        ensure!(["http", "https"].contains(&scheme), "{url:?} is not a server's URL");
+        let tls =
+            (scheme == "https").then(|| Reloaded::new(Vec::new(), move || Tls::read(&settings)));
+        let credentials = Credentials { keys: None, tls: tls.transpose()? };
+        let dialer = Dialer { credentials, token: token.map(|token| token.trim().into()) };
+        let endpoint = Endpoint::from_shared(format!("http://{address}"))
             .with_context(|| format!("{url:?} is not a server's URL"))?
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(KEEP_ALIVE);
-        let channel = endpoint.connect().await.map_err(|error| {
+        let channel = dialer.now(&endpoint).await.map_err(|error| {
             let cause = anyhow!(error).root_cause().to_string();
             anyhow!("no server at {url}: {cause}. Start `ysearch serve`, or name one with --server")
         })?;
@@ -73,6 +89,15 @@ impl ClientOptions {
 }
 
 impl Client {
+    /// Of a server for itself, with its own credentials.
+    pub fn of_server(address: &str) -> Result<Self> {
+        Ok(Self {
+            channel: ysearch_service::connect(address)?,
+            json: false,
+            retry_for: LONGEST_RETRY,
+        })
+    }
+
     pub fn ingest(&self) -> IngestClient<Channel> {
         IngestClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }

@@ -6,6 +6,7 @@ mod commands;
 mod input;
 mod output;
 mod servers;
+mod token;
 
 use std::{io, process::ExitCode};
 
@@ -33,6 +34,9 @@ enum Command {
     Server(ServerCommand),
     #[command(flatten)]
     Client(ClientCommand),
+    /// Make tokens
+    #[command(subcommand)]
+    Token(token::TokenCommand),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -55,6 +59,7 @@ fn run(Arguments { command, client }: Arguments) -> Result<ExitCode> {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             return runtime.block_on(async { command.run(&client.connect().await?).await });
         }
+        Command::Token(command) => command.run(client.json)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "ysearch", &mut script);

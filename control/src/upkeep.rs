@@ -26,6 +26,10 @@ pub async fn run(core: Arc<Core>) {
             group.trim_log().await;
         }
         *core.load.lock() = core.groups.load();
+        let others = members.iter().filter(|(id, _)| **id != core.host.id);
+        let down = others.filter(|(id, address)| core.host.peers.get(**id, address).is_down());
+        metrics::gauge!("ysearch_control_members_down").set(down.count() as f64);
+        metrics::gauge!("ysearch_control_led_groups").set(core.load.lock().led_groups as f64);
         let rest = async {
             tokio::time::sleep(INTERVAL).await;
             spread_leaders(&core, &members).await;

@@ -2,6 +2,7 @@
 //! builders, and keeps nothing. It depends on `common/` and `proto/`, and on no other role.
 
 mod admin;
+mod front;
 mod http;
 mod ingest;
 mod maintenance;
@@ -11,6 +12,7 @@ mod node;
 mod pin;
 mod search;
 mod transfer;
+mod usage;
 mod workers;
 
 use std::{
@@ -37,6 +39,7 @@ use ysearch_service::{
 };
 use ysearch_store::Bucket;
 
+use self::{front::Front, usage::Usage};
 pub use admin::Recover;
 pub use workers::Workers;
 
@@ -71,6 +74,7 @@ struct Shared {
     settings: Settings,
     archive: Archive,
     admission: AdmissionLayer,
+    usage: Usage,
     /// The one generation that a `node` serves.
     fixed: OnceLock<Pinned>,
     recover: OnceLock<Recover>,
@@ -83,6 +87,7 @@ impl Coordinator {
         let shared = Arc::new(Shared {
             archive: Archive::new(parts.bucket.clone(), parts.clock.clone(), retention),
             admission: AdmissionLayer::new(&settings.search),
+            usage: Usage::new(&settings.telemetry),
             settings: settings.clone(),
             fixed: OnceLock::new(),
             recover: OnceLock::new(),
@@ -92,6 +97,7 @@ impl Coordinator {
         tokio::spawn(async move {
             while let Some(shared) = upkept.upgrade() {
                 shared.parts.follower.close_idle(shared.settings.follower.idle_close);
+                shared.usage.report_if_due(shared.parts.clock.monotonic());
                 shared.parts.workers.look_after().await;
                 drop(shared);
                 tokio::time::sleep(UPKEEP_INTERVAL).await;
@@ -105,25 +111,24 @@ impl Coordinator {
         let most = self.0.settings.limits.request_bytes.saturating_add(ENVELOPE_BYTES);
         let limits = self.0.settings.limits;
         let naming = MapResponseLayer::new(move |reply| name_request_limit(reply, &limits));
-        Routes::from(http::routes().with_state(self.clone()))
-            .add_service(
-                naming.named_layer(IngestServer::new(self.clone()).max_decoding_message_size(most)),
-            )
-            .add_service(
-                naming
-                    .named_layer(MatchingServer::new(self.clone()).max_decoding_message_size(most)),
-            )
-            .add_service(AdminServer::new(self.clone()))
-            .add_service(SearchServer::new(self.clone()).max_decoding_message_size(most))
-            .add_service(NamespacesServer::new(self.clone()).max_decoding_message_size(most))
-            .add_service(MaintenanceServer::new(self.clone()))
+        Routes::from(http::routes().with_state(Front(self.clone())))
+            .add_service(naming.named_layer(
+                IngestServer::new(Front(self.clone())).max_decoding_message_size(most),
+            ))
+            .add_service(naming.named_layer(
+                MatchingServer::new(Front(self.clone())).max_decoding_message_size(most),
+            ))
+            .add_service(AdminServer::new(Front(self.clone())))
+            .add_service(SearchServer::new(Front(self.clone())).max_decoding_message_size(most))
+            .add_service(NamespacesServer::new(Front(self.clone())).max_decoding_message_size(most))
+            .add_service(MaintenanceServer::new(Front(self.clone())))
             .into_axum_router()
     }
 
     /// The part of the API that a control member answers.
     pub fn admin_routes(&self) -> Routes {
-        let http = http::admin::routes().with_state(self.clone());
-        Routes::from(http).add_service(AdminServer::new(self.clone()))
+        let http = http::admin::routes().with_state(Front(self.clone()));
+        Routes::from(http).add_service(AdminServer::new(Front(self.clone())))
     }
 }
 

@@ -15,7 +15,8 @@ use ysearch_proto::v1::{
     WriteResponse, matching_server::Matching,
 };
 use ysearch_service::{
-    ServiceError, ServiceResult, builder::CampaignWrite, layers::DeadlineLayer, matcher::Matcher,
+    ServiceError, ServiceResult, access::caller, builder::CampaignWrite, layers::DeadlineLayer,
+    matcher::Matcher,
 };
 
 use crate::{Coordinator, Reply, namespace, pin::Wanted};
@@ -102,11 +103,14 @@ impl Matching for Coordinator {
     async fn follow(&self, request: Request<FeedRequest>) -> Reply<Self::FollowStream> {
         let request = FeedRequest { wait: None, ..request.into_inner() };
         let first = self.feed(Request::new(request.clone())).await?.into_inner();
-        let coordinator = self.clone();
+        let (coordinator, claims) = (self.clone(), caller());
         let rest = stream::try_unfold(first.cursor.clone(), move |after| {
             let (coordinator, wait) = (coordinator.clone(), Some(FOLLOW_WAIT.to_owned()));
             let request = Request::new(FeedRequest { after, wait, ..request.clone() });
+            let standing =
+                claims.as_ref().map(|it| it.check_expiry(coordinator.0.parts.clock.wall_ms()));
             async move {
+                standing.transpose()?;
                 let page = coordinator.feed(request).await?.into_inner();
                 Ok(Some((page.clone(), page.cursor)))
             }

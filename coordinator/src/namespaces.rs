@@ -12,11 +12,15 @@ use ysearch_model::{FieldKind, NamespaceName};
 use ysearch_proto::v1::{
     AnalyzeRequest, AnalyzeResponse, ApplySchemaRequest, Condition, CopyRequest, Description,
     DropResponse, ListRequest, ListResponse, ListedNamespace, LogEntry, LogRequest, LogResponse,
-    NamespaceRequest, SchemaResponse, Token, VerifyResponse, WriteResponse,
-    namespaces_server::Namespaces,
+    NamespaceRequest, SchemaResponse, SegmentDescription, SegmentsResponse, Token, VerifyResponse,
+    WriteResponse, namespaces_server::Namespaces,
 };
 use ysearch_segment::Segment;
-use ysearch_service::{ServiceError, ServiceResult, worker::Pinned};
+use ysearch_service::{
+    ServiceError, ServiceResult,
+    access::{Right, caller},
+    worker::Pinned,
+};
 use ysearch_store::{BlockCache, StoreError};
 
 use crate::{
@@ -35,7 +39,9 @@ const MAX_ANALYZED_BYTES: usize = 1 << 20;
 #[async_trait]
 impl Namespaces for Coordinator {
     async fn list(&self, _: Request<ListRequest>) -> Reply<ListResponse> {
-        let names = self.names().await?.into_iter();
+        let (claims, names) = (caller(), self.names().await?.into_iter());
+        let names = names
+            .filter(|name| claims.as_ref().is_none_or(|it| it.allows(Right::Read, name.as_str())));
         let namespaces = names.map(|name| ListedNamespace { name: name.into() }).collect();
         Ok(ListResponse { namespaces }.into())
     }
@@ -121,6 +127,20 @@ impl Namespaces for Coordinator {
             changes: entry.changes,
         });
         Ok(LogResponse { generations: generations.collect() }.into())
+    }
+
+    async fn segments(&self, request: Request<NamespaceRequest>) -> Reply<SegmentsResponse> {
+        let generation = self.newest(&request.get_ref().namespace).await?.pinned.generation;
+        let segments = generation.state.segments.iter().map(|active| SegmentDescription {
+            id: active.id.to_string(),
+            bytes: active.summary.bytes,
+            live_documents: active.live_documents(),
+            dead_documents: active.liveness.dead_documents,
+            tombstones: active.summary.records - active.summary.documents,
+            schema_version: active.summary.schema_version,
+        });
+        Ok(SegmentsResponse { generation: generation.id.number.0, segments: segments.collect() }
+            .into())
     }
 
     async fn verify(&self, request: Request<NamespaceRequest>) -> Reply<VerifyResponse> {

@@ -101,7 +101,12 @@ impl Coordinator {
             }
         }
         let seen = match wanted.at_least {
-            Some(number) => follower.at_least(namespace, number).await?,
+            Some(number) => match follower.at_least(namespace, number).await {
+                Err(behind @ CatalogError::Behind { .. }) => {
+                    return Err(self.explain(namespace, number, behind).await);
+                }
+                seen => seen?,
+            },
             None if wanted.refreshes => follower.refresh(namespace).await?,
             None => match follower.current(namespace).await? {
                 seen if Some(seen.generation.id.number) >= wanted.at => seen,
@@ -109,6 +114,23 @@ impl Coordinator {
             },
         };
         self.back_to(namespace, seen, wanted.at).await
+    }
+
+    /// Waiting does not help with a number that no write can have given.
+    async fn explain(
+        &self,
+        namespace: &NamespaceName,
+        wanted: GenerationNumber,
+        behind: CatalogError,
+    ) -> ServiceError {
+        let Some(control) = &self.0.parts.control else { return behind.into() };
+        match control.status(namespace).await.map(|status| status.head) {
+            Ok(Some(head)) if head.id.number < wanted => ServiceError::conflict(format!(
+                "min_generation is {wanted}, and namespace {namespace} has published only {}",
+                head.id.number
+            )),
+            _ => behind.into(),
+        }
     }
 
     /// A control plane that has yet to recover has no heads, which does not mean that there are none.

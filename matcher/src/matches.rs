@@ -1,7 +1,7 @@
 //! Pages of one generation: its campaigns, a campaign's articles, and an article's campaigns.
 
 use serde::{Deserialize, Serialize};
-use ysearch_catalog::CampaignPlace;
+use ysearch_catalog::{CampaignPlace, Generation};
 use ysearch_model::{DocumentId, GenerationNumber, NamespaceName};
 use ysearch_proto::v1::{
     Campaign, ListCampaignsRequest, ListCampaignsResponse, Match, MatchesRequest, MatchesResponse,
@@ -18,6 +18,8 @@ use crate::{
 #[derive(Default, Serialize, Deserialize)]
 struct Start {
     generation: u64,
+    /// A part of its digest, without which nobody can make up a cursor into history.
+    digest: [u8; 8],
     segment: usize,
     ordinal: u32,
     after_id: Option<String>,
@@ -92,11 +94,22 @@ impl LocalMatcher {
         let start: Option<Start> = cursor.map(|text| cursor::read(text, asked)).transpose()?;
         let head =
             self.head(namespace, at_least.max(start.as_ref().map(|it| it.generation))).await?;
-        let start = start.unwrap_or(Start { generation: head.id.number.0, ..Start::default() });
+        let start = start.unwrap_or(Start {
+            generation: head.id.number.0,
+            digest: digest(&head),
+            ..Start::default()
+        });
         let generation =
             self.archive.at(namespace, &head, GenerationNumber(start.generation)).await?;
+        if digest(&generation) != start.digest {
+            return Err(ServiceError::not_found("the cursor's generation is not of this lineage"));
+        }
         Ok((self.view(namespace, generation).await?, start))
     }
+}
+
+fn digest(generation: &Generation) -> [u8; 8] {
+    generation.digest().0.as_chunks().0[0]
 }
 
 impl View<'_> {

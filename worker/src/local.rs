@@ -4,6 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{FutureExt, future::try_join};
+use tracing::Instrument;
 use ysearch_catalog::Follower;
 use ysearch_model::{Clock, DocumentId, GenerationNumber, Limits, NamespaceName};
 use ysearch_search::{Hit, LiveSegment, Statistics};
@@ -52,6 +53,8 @@ impl LocalWorker {
     pub fn sweep(&self) {
         self.engines.sweep();
         self.lanes.sweep();
+        metrics::gauge!("ysearch_cache_bytes").set(self.cache.used_bytes() as f64);
+        metrics::gauge!("ysearch_open_bytes").set(self.open_bytes() as f64);
     }
 
     /// The generations that have an engine, in the order of their opening.
@@ -106,10 +109,13 @@ impl Worker for LocalWorker {
             return Ok(warm?);
         }
         let (plan, cache) = (job.plan.clone(), self.cache.clone());
-        tokio::spawn(async move {
-            // Any failure is met again by the ranking.
-            let _ = (plan.prepare(&cache, &ranked).await, engine);
-        });
+        tokio::spawn(
+            async move {
+                // Any failure is met again by the ranking.
+                let _ = (plan.prepare(&cache, &ranked).await, engine);
+            }
+            .in_current_span(),
+        );
         Ok(counting.await?)
     }
 

@@ -17,9 +17,9 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::sleep,
 };
-use tonic::transport::Channel;
 use ysearch_bench::processes::{Minio, Server, free_addresses, start_members, ysearch};
 use ysearch_proto::v1::{PushRequest, WriteState, ingest_client::IngestClient};
+use ysearch_service::Channel;
 
 use crate::median;
 

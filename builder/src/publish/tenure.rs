@@ -103,7 +103,13 @@ impl Tenure {
         claims::check(&press.bucket, fence.fencing_epoch.claim).await?;
         let is_small = swap.add.iter().map(|run| run.pages.len()).sum::<usize>() <= SMALL_RUN_PAGES;
         let (riding, apart) = if is_small { (Some(swap), None) } else { (None, Some(swap)) };
-        let commit = HeadCommit { parent, head: head_of(&generation), swap: riding };
+        let commit = HeadCommit {
+            parent,
+            head: head_of(&generation),
+            stamp: generation.state.highest_stamp,
+            has_caller_versions: generation.state.has_caller_versions,
+            swap: riding,
+        };
         control.commit_head(fence, commit).await.map_err(deposed)?;
         steps::reached("head committed");
         let generation = Arc::new(generation);

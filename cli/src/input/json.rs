@@ -1,11 +1,11 @@
 //! JSON Lines, and JSON whose documents do not keep to a line each.
 
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 
 use anyhow::{Result, bail};
 use serde::de::IgnoredAny;
 
-use super::{Documents, Found, Place, source::Source};
+use super::{Documents, Found, MOST_DOCUMENT_BYTES, Place, check_size, source::Source};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -40,8 +40,10 @@ struct Lines<R> {
 impl<R: BufRead> Documents for Lines<R> {
     fn read_into(&mut self, out: &mut Vec<u8>) -> Result<Option<Found>> {
         let start = out.len();
-        while self.reader.read_until(b'\n', out)? > 0 {
+        while self.reader.by_ref().take(MOST_DOCUMENT_BYTES as u64 + 1).read_until(b'\n', out)? > 0
+        {
             self.line += 1;
+            check_size(out.len() - start, self.line)?;
             // Files that were joined with `cat` keep their marks.
             if out[start..].starts_with(BYTE_ORDER_MARK) {
                 out.drain(start..start + BYTE_ORDER_MARK.len());
@@ -77,7 +79,9 @@ struct Scanner {
 
 impl<R: BufRead> Documents for Values<R> {
     fn read_into(&mut self, out: &mut Vec<u8>) -> Result<Option<Found>> {
+        let start = out.len();
         loop {
+            check_size(out.len() - start, self.scanner.began.unwrap_or_default())?;
             let buffer = self.reader.fill_buf()?;
             if buffer.is_empty() {
                 return self.scanner.finish();

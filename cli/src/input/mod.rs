@@ -33,6 +33,8 @@ use self::{
 
 /// Enough to make a batch's two syncs negligible, and a fair sample to infer a schema from.
 const BATCH_SIZE: ByteSize = ByteSize::mib(4);
+/// The server judges a document's size. This keeps one without end from filling memory first.
+const MOST_DOCUMENT_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct InputOptions {
@@ -74,6 +76,15 @@ pub struct Target {
 fn parse_encoding(label: &str) -> Result<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes())
         .context("expected a name such as utf-8, utf-16le, windows-1252 or shift_jis")
+}
+
+fn check_size(bytes: usize, line: u64) -> Result<()> {
+    if bytes > MOST_DOCUMENT_BYTES {
+        bail!(
+            "line {line}: the document is over 256 MiB, which no limits.document_bytes lets push send"
+        );
+    }
+    Ok(())
 }
 
 /// A file format.

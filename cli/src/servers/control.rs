@@ -33,7 +33,7 @@ pub struct ControlRole {
 
 impl ControlRole {
     pub async fn run(self) -> Result<()> {
-        let (process, listener) = Process::start(self.server).await?;
+        let (process, listener) = Process::start("control", self.server).await?;
         let bucket = process.open_bucket()?;
         let _lock = process.lock_data()?;
         let parts = Parts {

@@ -9,12 +9,12 @@ use ysearch_service::ErrorCode;
 
 use super::process::Process;
 use crate::{
-    client::{Client, ClientOptions, call},
+    client::{Client, call},
     commands::Push,
     output::{self, Members, counted},
 };
 
-const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+const DEFAULT_URL: &str = "http://127.0.0.1:7420";
 
 pub async fn greet(process: &Process, load: Option<PathBuf>) -> Result<()> {
     let Some(file) = load else {
@@ -22,7 +22,7 @@ pub async fn greet(process: &Process, load: Option<PathBuf>) -> Result<()> {
         return Ok(());
     };
     let namespace = namespace_of(&file)?;
-    let client = ClientOptions::for_server(process.address.clone()).connect().await?;
+    let client = Client::of_server(&process.address)?;
     let request = NamespaceRequest { namespace: namespace.to_string() };
     match call!(client, namespaces.describe(request)).await {
         Ok(_) => output::note(format_args!("namespace {namespace} exists, so nothing is loaded")),
@@ -34,7 +34,7 @@ pub async fn greet(process: &Process, load: Option<PathBuf>) -> Result<()> {
     }
     let word = a_word_in(&client, &namespace).await;
     process.announce("ysearch");
-    output::note(suggestions(&process.address, &namespace, word.as_deref().unwrap_or("*")));
+    output::note(suggestions(&process.url(), &namespace, word.as_deref().unwrap_or("*")));
     Ok(())
 }
 
@@ -59,15 +59,16 @@ async fn a_word_in(client: &Client, namespace: &NamespaceName) -> Option<String>
     words.filter(|word| word.chars().all(char::is_alphabetic)).max_by_key(String::len)
 }
 
-fn suggestions(address: &str, namespace: &NamespaceName, word: &str) -> String {
+fn suggestions(url: &str, namespace: &NamespaceName, word: &str) -> String {
     let program = std::env::args().next().unwrap_or_else(|| "ysearch".to_owned());
     let program = shlex::try_quote(&program).unwrap_or_default();
-    let server = if address == DEFAULT_ADDRESS { "" } else { &format!(" --server {address}") };
+    let server = if url == DEFAULT_URL { "" } else { &format!(" --server {url}") };
     format!(
         "\nTry, in another terminal:\n\n  \
          {program} search {namespace} '{word}'{server}\n  \
          {program} namespace describe {namespace}{server}\n  \
-         curl http://{address}/v1/namespaces/{namespace}/search --json '{{\"query\": \"{word}\"}}'\n"
+         curl {url}/v1/namespaces/{namespace}/search --json '{{\"query\": \"{word}\"}}'\n\n\
+         The console is at {url}/\n"
     )
 }
 

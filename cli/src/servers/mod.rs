@@ -7,6 +7,7 @@ mod memory;
 mod process;
 mod roles;
 mod serve;
+mod telemetry;
 
 use anyhow::Result;
 

@@ -2,7 +2,6 @@
 
 use std::{
     fs::{File, TryLockError},
-    io,
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
@@ -11,27 +10,25 @@ use std::{
 use anyhow::{Context, Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 use ysearch_builder::LocalBuilder;
 use ysearch_catalog::Follower;
 use ysearch_coordinator::{Coordinator, Workers};
 use ysearch_matcher::LocalMatcher;
 use ysearch_model::{Clock, Entropy, SystemClock, SystemEntropy};
 use ysearch_service::{
-    Listener, Settings,
+    Dialer, Listener, Settings,
     builder::{Builder, Peers},
+    call_peers_with,
     control::Control,
     matcher::{Matcher, MatcherClient},
 };
 use ysearch_store::{BlockCache, Bucket, FolderDisk, StoreOptions};
 use ysearch_worker::{DiskCache, LocalWorker};
 
-use super::{config::SettingsOptions, control::recovery};
+use super::{config::SettingsOptions, control::recovery, telemetry::Telemetry};
 use crate::output;
 
 pub const SPOOL_IS_LEFT: &str = "the spool stays on disk until the next start";
-/// openraft reports each lost connection as an error, and the control plane says what matters.
-const DEFAULT_LOG: &str = "warn,openraft=off";
 
 #[derive(Debug, clap::Args)]
 pub struct ServerOptions {
@@ -47,7 +44,7 @@ pub struct ServerOptions {
     /// The bucket: a path, file://, s3://bucket/prefix, gs:// or az:// [serve: DIR/bucket]
     #[arg(long, value_name = "URL")]
     pub store: Option<String>,
-    /// Allow an address other than loopback, though anyone who reaches it can read and write
+    /// Allow an address other than loopback without auth.keys_file: anyone can then read and write
     #[arg(long)]
     insecure: bool,
     #[command(flatten)]
@@ -55,10 +52,6 @@ pub struct ServerOptions {
 }
 
 pub fn run(server: impl Future<Output = Result<()>>) -> Result<()> {
-    let targets = std::env::var("YSEARCH_LOG").unwrap_or_else(|_| DEFAULT_LOG.to_owned());
-    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
-    let targets = targets.parse::<Targets>().context("YSEARCH_LOG")?;
-    tracing_subscriber::registry().with(log.with_filter(targets)).init();
     super::memory::look_after();
     // Many systems start a process with 1,024, which a few hundred connections and files exceed.
     rlimit::increase_nofile_limit(u64::MAX).ok();
@@ -81,6 +74,7 @@ pub struct Process {
     /// Cancelled by SIGTERM and by Ctrl-C.
     pub stop: CancellationToken,
     store: Option<String>,
+    _telemetry: Telemetry,
 }
 
 /// What a coordinator reads through.
@@ -94,12 +88,14 @@ pub struct Readers {
 pub struct DataLock(#[expect(dead_code, reason = "it is only held")] File);
 
 impl Process {
-    pub async fn start(options: ServerOptions) -> Result<(Self, Listener)> {
+    pub async fn start(role: &str, options: ServerOptions) -> Result<(Self, Listener)> {
         let mut settings = options.settings.load()?;
+        let _telemetry = Telemetry::start(role, &settings.telemetry)?;
         let advertised_host =
             options.advertise.as_ref().and_then(|address| address.rsplit_once(':'));
         settings.server.allowed_hosts.extend(advertised_host.map(|(host, _)| host.to_owned()));
         let listener = Listener::bind(&options.listen, options.insecure, &settings).await?;
+        call_peers_with(Dialer { credentials: listener.credentials.clone(), token: None });
         let address = listener.address().to_string();
         let process = Self {
             settings,
@@ -110,6 +106,7 @@ impl Process {
             address,
             stop: stop_on_signal()?,
             store: options.store,
+            _telemetry,
         };
         Ok((process, listener))
     }
@@ -262,7 +259,12 @@ impl Process {
 
     /// Scripts and tests wait for this line.
     pub fn announce(&self, role: &str) {
-        output::note(format_args!("{role} is ready at http://{}", self.address));
+        output::note(format_args!("{role} is ready at {}", self.url()));
+    }
+
+    pub fn url(&self) -> String {
+        let scheme = if self.settings.tls.cert_file.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.address)
     }
 }
 

@@ -38,7 +38,7 @@ impl ControlledRole {
     }
 
     pub async fn run_matcher(self) -> Result<()> {
-        let (process, listener) = Process::start(self.server).await?;
+        let (process, listener) = Process::start("matcher", self.server).await?;
         let (bucket, control) = (process.open_bucket()?, ControlClient::connect(self.control)?);
         let matcher = process.matcher(process.cache(&bucket).await, process.follower(&bucket));
         let _upkeep = matcher.keep_up(Arc::new(control));
@@ -52,7 +52,7 @@ impl ControlledRole {
         adjust: fn(&mut Settings),
         start: fn(&LocalBuilder),
     ) -> Result<()> {
-        let (mut process, listener) = Process::start(self.server).await?;
+        let (mut process, listener) = Process::start(role, self.server).await?;
         adjust(&mut process.settings);
         process.check_advertised()?;
         let bucket = process.open_bucket()?;
@@ -66,7 +66,7 @@ impl ControlledRole {
 }
 
 pub async fn run_worker(server: ServerOptions) -> Result<()> {
-    let (process, listener) = Process::start(server).await?;
+    let (process, listener) = Process::start("worker", server).await?;
     let bucket = process.open_bucket()?;
     let worker = process.worker(process.cache(&bucket).await, process.follower(&bucket));
     process.serve("worker", listener, worker.routes()).await;
@@ -93,7 +93,7 @@ pub struct CoordinatorRole {
 
 impl CoordinatorRole {
     pub async fn run(self) -> Result<()> {
-        let (process, listener) = Process::start(self.server).await?;
+        let (process, listener) = Process::start("coordinator", self.server).await?;
         let bucket = process.open_bucket()?;
         let control: Option<Arc<dyn Control>> = match self.control.is_empty() {
             true => None,
@@ -122,7 +122,7 @@ pub struct NodeRole {
 
 impl NodeRole {
     pub async fn run(self) -> Result<()> {
-        let (process, listener) = Process::start(self.server).await?;
+        let (process, listener) = Process::start("node", self.server).await?;
         let bucket = process.open_bucket()?;
         let readers = process.local_readers(&bucket, None).await;
         let coordinator = process.coordinator(bucket, readers, None, None);

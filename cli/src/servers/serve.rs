@@ -39,7 +39,7 @@ impl Serve {
         let default_store = self.server.data.join("bucket");
         let default_store = default_store.to_str().context("the path of --data must be UTF-8")?;
         let store = self.server.store.get_or_insert_with(|| default_store.to_owned()).clone();
-        let (process, mut listener) = Process::start(self.server).await?;
+        let (process, mut listener) = Process::start("serve", self.server).await?;
         let _lock = process.lock_data()?;
         let bucket = process.open_bucket()?;
         let owns_folder = is_inside(&store, &process.data);

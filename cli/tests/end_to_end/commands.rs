@@ -106,3 +106,21 @@ fn a_server_that_is_not_running_is_named() {
     server.kill();
     server.run(&["namespace", "list"]).fails_with(&["no server at", &server.address]);
 }
+
+#[test]
+fn escape_codes_in_documents_reach_the_terminal_as_text() {
+    let (server, codes) = (Server::serve(), "\u{1b}[2J\u{1b}]0;x\u{7}\u{9b}31m\r");
+    server.push("n", [json!({"id": codes, "title": format!("zebra {codes}")})]);
+    let campaign = json!({"id": codes, "query": "zebra"}).to_string();
+    server.pipe(&["campaign", "push", "n", "-"], campaign).succeeds();
+    for command in [
+        &["search", "n", "zebra", "--facet", "title"][..],
+        &["get", "n", codes],
+        &["campaign", "list", "n"],
+        &["matches", "n", "--article", codes],
+    ] {
+        let shown = server.run(command).succeeds().stdout;
+        let is_live = |it: char| it.is_control() && it != '\n';
+        assert!(shown.contains("[2J") && !shown.contains(is_live), "{command:?}: {shown:?}");
+    }
+}

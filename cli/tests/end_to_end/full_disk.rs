@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, process::Command};
 
+use rand::{prelude::*, rngs::StdRng};
 use serde_json::json;
 
 use crate::harness::{Output, Server, eventually};
@@ -34,7 +35,8 @@ fn fill_and_free(mount_options: &str, payload_bytes: usize, lack: &str) {
     server.restart();
 
     let write = |server: &Server, round: u32| {
-        let noise = (0..payload_bytes).map(|_| char::from(b'a' + rand::random::<u8>() % 26));
+        let mut random = StdRng::seed_from_u64(round.into());
+        let noise = (0..payload_bytes).map(|_| random.random_range('a'..='z'));
         let document = json!({"id": "a", "round": round, "_payload": String::from_iter(noise)});
         server.http("POST", "n/documents", document)
     };

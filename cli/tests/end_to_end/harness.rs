@@ -21,7 +21,7 @@ pub fn ysearch() -> Command {
 }
 
 /// `TESTED_BINARY` names another build, such as a release. It will lack the pause points.
-fn wrapped(wrapper: &[String]) -> Command {
+pub fn wrapped(wrapper: &[String]) -> Command {
     let binary = std::env::var("TESTED_BINARY").unwrap_or(env!("CARGO_BIN_EXE_ysearch").into());
     let words = [wrapper, &[binary]].concat();
     let mut command = Command::new(&words[0]);
@@ -162,7 +162,8 @@ impl Server {
         let mut lines = lines.map_while(Result::ok).inspect(move |line| {
             log.lock().extend([line.as_str(), "\n"]);
         });
-        let address = lines.find_map(|line| Some(line.split_once("ready at http://")?.1.into()));
+        let address = lines
+            .find_map(|line| Some(line.split_once("ready at http")?.1.split_once("//")?.1.into()));
         self.address = address.unwrap_or_else(|| panic!("the server ended: {}", self.log()));
         thread::spawn(move || lines.count());
     }
@@ -202,6 +203,22 @@ impl Server {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.child.as_ref().unwrap()), signal).unwrap();
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = format!("/proc/{}/status", self.child.as_ref().unwrap().id());
+        let status = std::fs::read_to_string(status).unwrap();
+        status
+            .split("VmHWM:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            / 1000
     }
 
     /// Sends SIGTERM, and waits for the end.
@@ -251,7 +268,8 @@ impl Server {
         keys
     }
 
-    /// The status and the body of a request under `/v1/namespaces/`. No answer is status 0.
+    /// The status and the body of a request under `/v1/namespaces/`, unless its path starts with
+    /// a slash. No answer is status 0.
     pub fn http(&self, method: &str, path: &str, body: impl ToString) -> (u16, Value) {
         self.http_with(method, path, &[("content-type", "application/json")], body)
     }
@@ -264,7 +282,8 @@ impl Server {
         body: impl ToString,
     ) -> (u16, Value) {
         let config = ureq::config::Config::builder().http_status_as_error(false).proxy(None);
-        let url = format!("http://{}/v1/namespaces/{path}", self.address);
+        let under = if path.starts_with('/') { "" } else { "/v1/namespaces/" };
+        let url = format!("http://{}{under}{path}", self.address);
         let request = ureq::http::Request::builder().method(method).uri(url);
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
@@ -272,8 +291,9 @@ impl Server {
         match config.build().new_agent().run(request.unwrap()) {
             Ok(reply) => {
                 let status = reply.status().as_u16();
-                let body = serde_json::from_reader(reply.into_body().into_reader());
-                (status, body.unwrap_or_default())
+                let body =
+                    std::io::read_to_string(reply.into_body().into_reader()).unwrap_or_default();
+                (status, serde_json::from_str(&body).unwrap_or(body.into()))
             }
             Err(error) => (0, error.to_string().into()),
         }

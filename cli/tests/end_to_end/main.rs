@@ -1,5 +1,6 @@
 //! The real binary, used as a person or a program uses it.
 
+mod access;
 mod cases;
 mod cluster;
 mod commands;
@@ -17,5 +18,7 @@ mod refusals;
 mod roles;
 mod serve;
 mod takeover;
+mod telemetry;
+mod tls;
 mod transfer;
 mod vectors;

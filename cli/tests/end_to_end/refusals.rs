@@ -91,6 +91,31 @@ fn each_limit_is_refused_by_name() {
     let (status, reply) = server.http("POST", "Capital/documents", json!({"id": 1}));
     assert!(status == 400 && reply.to_string().contains("not a namespace name"), "{reply}");
     assert!(stored(&server) == before);
+    #[cfg(target_os = "linux")]
+    assert!(server.peak_megabytes() < 500);
+}
+
+/// Each file unpacks to 64 GiB, and the client may have 3 GB and a minute of CPU.
+#[test]
+#[cfg(target_os = "linux")]
+fn packed_input_without_end_is_refused_under_a_cap() {
+    let server = Server::serve();
+    let pack = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
+    let endless = pack(&"x".repeat(16 << 20)).repeat(4096);
+    for (name, start) in [
+        ("a.jsonl.zst", r#"{"id": ""#),
+        ("a.json.zst", r#"[{"id": ""#),
+        ("a.csv.zst", "id,t\n1,\""),
+    ] {
+        server.write_file(name, [pack(start), endless.clone()].concat());
+        let capped = ["/bin/sh", "-c", r#"ulimit -d 3000000 && ulimit -t 60 && exec "$@""#, "sh"];
+        let mut push = crate::harness::wrapped(&capped.map(String::from));
+        push.args(["push", "n", name, "--server", &server.address]).current_dir(server.folder());
+        crate::harness::Output::of(&mut push, "").fails_with(&["limits."]);
+    }
+    let (status, reply) =
+        server.http_with("POST", "n/documents", &[("Content-Encoding", "zstd")], "x");
+    assert!(status == 400 && reply.to_string().contains("Content-Encoding"), "{reply}");
 }
 
 #[test]

@@ -215,6 +215,9 @@ pub struct Fence {
 pub struct HeadCommit {
     pub parent: Option<GenerationId>,
     pub head: Head,
+    /// As for an [`Adoption`]: a spool can hold writes that a lost control plane stamped.
+    pub stamp: CommitStamp,
+    pub has_caller_versions: bool,
     /// A swap to make in the same Raft round, which spares a small write a round of its own.
     pub swap: Option<RunSwap>,
 }

@@ -4,7 +4,10 @@ use std::{error::Error, fmt::Display};
 
 use axum::{
     Json,
-    http::{StatusCode, header::RETRY_AFTER},
+    http::{
+        StatusCode,
+        header::{RETRY_AFTER, WWW_AUTHENTICATE},
+    },
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
@@ -46,10 +49,12 @@ pub enum ErrorCode {
     /// Stored bytes are missing or wrong. The message names the object.
     Damaged,
     Internal,
+    /// The call has no sound token or certificate.
+    Unauthenticated,
 }
 
 /// Each code with its name in JSON and its statuses, in the order of [`ErrorCode`].
-const FORMS: [(ErrorCode, &str, Code, StatusCode); 10] = [
+const FORMS: [(ErrorCode, &str, Code, StatusCode); 11] = [
     (ErrorCode::Invalid, "invalid", Code::InvalidArgument, StatusCode::BAD_REQUEST),
     (ErrorCode::LimitExceeded, "limit_exceeded", Code::OutOfRange, StatusCode::PAYLOAD_TOO_LARGE),
     (ErrorCode::NotFound, "not_found", Code::NotFound, StatusCode::NOT_FOUND),
@@ -60,11 +65,22 @@ const FORMS: [(ErrorCode, &str, Code, StatusCode); 10] = [
     (ErrorCode::Timeout, "timeout", Code::DeadlineExceeded, StatusCode::SERVICE_UNAVAILABLE),
     (ErrorCode::Damaged, "damaged", Code::DataLoss, StatusCode::INTERNAL_SERVER_ERROR),
     (ErrorCode::Internal, "internal", Code::Internal, StatusCode::INTERNAL_SERVER_ERROR),
+    (
+        ErrorCode::Unauthenticated,
+        "unauthenticated",
+        Code::Unauthenticated,
+        StatusCode::UNAUTHORIZED,
+    ),
 ];
 
 impl ErrorCode {
     pub fn name(self) -> &'static str {
         FORMS[self as usize].1
+    }
+
+    pub fn of_grpc(code: Code) -> Self {
+        let other = if code == Code::Cancelled { Self::Unavailable } else { Self::Internal };
+        FORMS.iter().find(|form| form.2 == code).map_or(other, |form| form.0)
     }
 
     pub fn grpc_code(self) -> Code {
@@ -97,7 +113,8 @@ impl ServiceError {
     constructors! {
         invalid => Invalid, limit_exceeded => LimitExceeded, not_found => NotFound,
         conflict => Conflict, forbidden => Forbidden, overloaded => Overloaded,
-        unavailable => Unavailable, timeout => Timeout, damaged => Damaged, internal => Internal
+        unavailable => Unavailable, timeout => Timeout, damaged => Damaged, internal => Internal,
+        unauthenticated => Unauthenticated
     }
 
     pub fn is_retryable(&self) -> bool {
@@ -118,7 +135,9 @@ impl ServiceError {
 impl IntoResponse for ServiceError {
     fn into_response(self) -> Response {
         let retry = self.is_retryable().then_some([(RETRY_AFTER, "1")]);
-        (self.code.http_status(), retry, Json(self.to_json())).into_response()
+        let challenge =
+            (self.code == ErrorCode::Unauthenticated).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        (self.code.http_status(), retry, challenge, Json(self.to_json())).into_response()
     }
 }
 
@@ -139,15 +158,12 @@ impl From<Status> for ServiceError {
         {
             return Self::unavailable(cause);
         }
-        let code = match FORMS.iter().find(|form| form.2 == status.code()) {
-            Some(form) => form.0,
-            None if status.code() == Code::Cancelled => ErrorCode::Unavailable,
-            None if status.code() == Code::Unimplemented => {
-                return Self::not_found("the server at this address does not run that role");
+        match status.code() {
+            Code::Unimplemented => {
+                Self::not_found("the server at this address does not run that role")
             }
-            None => ErrorCode::Internal,
-        };
-        Self::new(code, status.message())
+            code => Self::new(ErrorCode::of_grpc(code), status.message()),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tonic::{Request, Response, Status, transport::Channel};
+use tonic::{Request, Response, Status};
 use xxhash_rust::xxh3::xxh3_64;
 use ysearch_proto::matcher::matcher_client;
 pub use ysearch_proto::matcher::matcher_server::Matcher;
@@ -12,7 +12,7 @@ use ysearch_proto::v1::{
     PercolateRequest, PercolateResponse,
 };
 
-use crate::{ErrorCode, ServiceError, ServiceResult, connect, resolve};
+use crate::{Channel, ErrorCode, ServiceError, ServiceResult, connect, resolve};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Stub = matcher_client::MatcherClient<Channel>;

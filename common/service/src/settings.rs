@@ -1,6 +1,9 @@
 //! Every setting, with its default. `docs/settings.md` explains them.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bytesize::ByteSize;
 use config::{Config, File, FileFormat};
@@ -34,6 +37,7 @@ macro_rules! sections {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    pub auth: AuthSettings,
     pub cache: CacheSettings,
     pub catalog: CatalogSettings,
     pub control: ControlSettings,
@@ -47,9 +51,22 @@ pub struct Settings {
     pub search: SearchSettings,
     pub server: ServerSettings,
     pub store: StoreSettings,
+    pub telemetry: TelemetrySettings,
+    pub tls: TlsSettings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 sections! {
+    AuthSettings {
+        keys_file: Option<PathBuf> = None,
+    }
+
     CacheSettings {
         #[serde(serialize_with = "exact_size")]
         memory_bytes: ByteSize = ByteSize::mib(512),
@@ -155,6 +172,9 @@ sections! {
         /// For a request that gives none. A stream has it for each batch of hits.
         #[serde(with = "humantime_serde")]
         timeout: Duration = Duration::from_secs(30),
+        /// A search that takes longer is logged.
+        #[serde(with = "humantime_serde")]
+        slow_query: Duration = Duration::from_secs(1),
         /// Reads under way, in all and for one namespace. More are refused.
         concurrency: usize = 1024,
         namespace_concurrency: usize = 64,
@@ -175,6 +195,29 @@ sections! {
     StoreSettings {
         conditional_writes: bool = true,
         instance_credentials: bool = false,
+    }
+
+    TelemetrySettings {
+        log_format: LogFormat = LogFormat::Text,
+        /// A receiver of traces, over gRPC.
+        otlp_endpoint: Option<String> = None,
+        /// Of the calls that do not come with a trace.
+        trace_ratio: f64 = 1.0,
+        /// How many namespaces get series of their own in the metrics.
+        labelled_namespaces: usize = 100,
+        /// How often each namespace's usage is logged. Zero for never.
+        #[serde(with = "humantime_serde")]
+        usage_interval: Duration = Duration::ZERO,
+    }
+
+    TlsSettings {
+        cert_file: Option<PathBuf> = None,
+        key_file: Option<PathBuf> = None,
+        /// Signs the other servers' certificates, and the clients'. By default the system's roots.
+        ca_file: Option<PathBuf> = None,
+        require_client_certificate: bool = false,
+        /// What other servers' certificates name. By default the address that is dialled.
+        server_name: Option<String> = None,
     }
 }
 
@@ -225,6 +268,10 @@ impl Settings {
             ("search.shard_bytes", self.search.shard_bytes.as_u64()),
             ("search.timeout", self.search.timeout.as_micros() as u64),
         ];
+        let TlsSettings { cert_file, .. } = &self.tls;
+        if cert_file.is_none() && self.tls != TlsSettings::default() {
+            return Err(ServiceError::invalid("the other tls settings need tls.cert_file"));
+        }
         match positive.iter().find(|(_, value)| *value == 0) {
             Some((name, _)) => Err(ServiceError::invalid(format!("{name} must be above zero"))),
             None => Ok(self),

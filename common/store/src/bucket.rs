@@ -5,12 +5,15 @@ use std::{ops::Range, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use object_store::{
-    Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion,
-    local::LocalFileSystem, memory::InMemory, path::Path,
+    Error, GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutResult,
+    UpdateVersion, local::LocalFileSystem, memory::InMemory, path::Path,
 };
 use ysearch_model::Digest;
 
-use crate::{Interposer, Room, StoreError};
+use crate::{
+    Interposer, Room, StoreError,
+    observed::{count_bytes, observed},
+};
 
 /// Large enough that a remote store's latency is spread thin, small enough to hold several.
 const VERIFY_CHUNK_BYTES: u64 = 8 << 20;
@@ -90,11 +93,23 @@ impl Bucket {
         Self { conditional_writes, ..self }
     }
 
+    async fn get(&self, object: &Path, range: Option<Range<u64>>) -> Result<GetResult, Error> {
+        let request = self.store.get_opts(object, GetOptions::new().with_range(range));
+        observed("get", object, request)
+            .await
+            .inspect(|reply| count_bytes("get", reply.range.end - reply.range.start))
+    }
+
+    async fn put(&self, object: &Path, bytes: &Bytes, mode: PutMode) -> Result<PutResult, Error> {
+        let request = self.store.put_opts(object, bytes.clone().into(), mode.into());
+        observed("put", object, request).await.inspect(|_| count_bytes("put", bytes.len() as u64))
+    }
+
     /// Writes an object that never changes. Finding the same bytes there is success, because a
     /// put whose reply was lost is sent again.
     pub async fn put_once(&self, object: &Path, bytes: Bytes) -> Result<(), StoreError> {
         let mode = if self.conditional_writes { PutMode::Create } else { PutMode::Overwrite };
-        match self.store.put_opts(object, bytes.clone().into(), mode.into()).await {
+        match self.put(object, &bytes, mode).await {
             Ok(_) => Ok(()),
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {
                 match self.get_revision(object).await? {
@@ -116,7 +131,10 @@ impl Bucket {
     ) -> Result<(), E> {
         let failed = |error| E::from(StoreError::unavailable(object, error));
         let mut upload = self.store.put_multipart(object).await.map_err(failed)?;
-        let sent = parts.map_ok(|part| upload.put_part(part.into()).map_err(failed));
+        let sent = parts.map_ok(|part| {
+            count_bytes("put", part.len() as u64);
+            observed("put", object, upload.put_part(part.into())).map_err(failed)
+        });
         if let Err(error) = sent.try_buffer_unordered(PARALLEL_PARTS).try_collect::<()>().await {
             upload.abort().await.ok();
             return Err(error);
@@ -149,10 +167,10 @@ impl Bucket {
             Some(seen) => PutMode::Update(seen.version.clone()),
             None => PutMode::Create,
         };
-        let mut outcome = self.store.put_opts(object, bytes.clone().into(), mode.into()).await;
+        let mut outcome = self.put(object, &bytes, mode).await;
         // A local folder can create on condition, but not update.
         if let Err(Error::NotImplemented { .. }) = outcome {
-            outcome = self.store.put(object, bytes.clone().into()).await;
+            outcome = self.put(object, &bytes, PutMode::Overwrite).await;
         }
         match outcome {
             Ok(put) => Ok(Some(Revision { bytes, version: put.into() })),
@@ -163,7 +181,7 @@ impl Bucket {
 
     /// The whole of an object that nothing vouches for, if it exists.
     pub async fn get_revision(&self, object: &Path) -> Result<Option<Revision>, StoreError> {
-        let reply = match self.store.get(object).await {
+        let reply = match self.get(object, None).await {
             Err(Error::NotFound { .. }) => return Ok(None),
             reply => reply.map_err(|error| StoreError::of(object, error))?,
         };
@@ -180,7 +198,7 @@ impl Bucket {
         size: u64,
         digest: &Digest,
     ) -> Result<Bytes, StoreError> {
-        let reply = self.store.get(object).await.map_err(|error| StoreError::of(object, error))?;
+        let reply = self.get(object, None).await.map_err(|error| StoreError::of(object, error))?;
         check_size(object, reply.meta.size, size)?;
         let bytes = reply.bytes().await.map_err(|error| StoreError::of(object, error))?;
         check_digest(object, &Digest::of(&bytes), digest)?;
@@ -201,7 +219,7 @@ impl Bucket {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        match self.store.get_opts(object, GetOptions::new().with_range(Some(range))).await {
+        match self.get(object, Some(range)).await {
             Ok(reply) => {
                 check_size(object, reply.meta.size, object_size)?;
                 reply.bytes().await.map_err(|error| StoreError::of(object, error))
@@ -238,7 +256,7 @@ impl Bucket {
 
     /// An object's size, if it exists.
     pub async fn size(&self, object: &Path) -> Result<Option<u64>, StoreError> {
-        match self.store.head(object).await {
+        match observed("head", object, self.store.head(object)).await {
             Ok(meta) => Ok(Some(meta.size)),
             Err(Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(StoreError::of(object, error)),
@@ -258,7 +276,9 @@ impl Bucket {
             object: meta.location,
         };
         let objects = self.store.list(Some(folder)).map_ok(listed).try_collect();
-        objects.await.map_err(|error| StoreError::unavailable(folder, error))
+        observed("list", folder, objects)
+            .await
+            .map_err(|error| StoreError::unavailable(folder, error))
     }
 
     /// The folders directly below a folder, in no order.

@@ -12,7 +12,7 @@ use object_store::{
     prefix::PrefixStore,
 };
 
-use crate::{InvalidStore, StoreOptions};
+use crate::{InvalidStore, StoreOptions, stalls::Connector};
 
 type Variables = [(String, String)];
 
@@ -51,7 +51,7 @@ pub fn open(
     };
     let store: object_store::Result<Arc<dyn ObjectStore>> = match scheme {
         "s3" => {
-            let builder = AmazonS3Builder::new().with_retry(RETRIES);
+            let builder = AmazonS3Builder::new().with_retry(RETRIES).with_http_connector(Connector);
             let builder = configure(builder, AmazonS3Builder::with_config, variables, "AWS_");
             let has = |key| builder.get_config_value(&key).is_some();
             let found = has(S3::AccessKeyId) || has(S3::WebIdentityTokenFile) && has(S3::RoleArn);
@@ -59,7 +59,8 @@ pub fn open(
             builder.with_bucket_name(bucket).build().map(|store| Arc::new(store) as _)
         }
         "gs" => {
-            let builder = GoogleCloudStorageBuilder::new().with_retry(RETRIES);
+            let builder =
+                GoogleCloudStorageBuilder::new().with_retry(RETRIES).with_http_connector(Connector);
             let set = GoogleCloudStorageBuilder::with_config;
             let builder = configure(builder, set, variables, "GOOGLE_");
             let keys =
@@ -69,7 +70,8 @@ pub fn open(
             builder.with_bucket_name(bucket).build().map(|store| Arc::new(store) as _)
         }
         _ => {
-            let builder = MicrosoftAzureBuilder::new().with_retry(RETRIES);
+            let builder =
+                MicrosoftAzureBuilder::new().with_retry(RETRIES).with_http_connector(Connector);
             let builder =
                 configure(builder, MicrosoftAzureBuilder::with_config, variables, "AZURE_");
             require(has_azure_credentials(&builder), "AZURE_STORAGE_ACCOUNT_KEY")?;

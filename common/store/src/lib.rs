@@ -11,7 +11,10 @@ mod error;
 mod interposed;
 mod location;
 pub mod names;
+mod observed;
 mod room;
+#[cfg(feature = "cloud")]
+mod stalls;
 mod stream;
 mod weighed;
 

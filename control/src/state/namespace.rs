@@ -149,7 +149,7 @@ impl NamespaceState {
     }
 
     fn commit_head(&mut self, commit: HeadCommit, effects: &mut Effects) -> Result<(), String> {
-        let HeadCommit { parent, head, swap } = commit;
+        let HeadCommit { parent, head, stamp, has_caller_versions, swap } = commit;
         let id = head.id;
         if id.fencing_epoch != self.fencing_epoch {
             return Err(format!("generation {id} is not of fencing epoch {}", self.fencing_epoch));
@@ -166,6 +166,8 @@ impl NamespaceState {
             self.located = Some(id);
         }
         self.head = Some(head);
+        self.stamp = self.stamp.max(stamp);
+        self.has_caller_versions |= has_caller_versions;
         Ok(())
     }
 

@@ -161,7 +161,13 @@ pub async fn lease(client: &ControlClient, namespace: &NamespaceName, node: u64)
 pub fn child(fence: &Fence, parent: Option<GenerationId>) -> HeadCommit {
     let number = parent.map_or(GenerationNumber(1), |parent| parent.number.next());
     let id = GenerationId { fencing_epoch: fence.fencing_epoch, number };
-    HeadCommit { parent, head: Head { id, digest: Digest::default(), dropped: false }, swap: None }
+    HeadCommit {
+        parent,
+        head: Head { id, digest: Digest::default(), dropped: false },
+        stamp: <_>::default(),
+        has_caller_versions: false,
+        swap: None,
+    }
 }
 
 pub fn entry(segment: u128, id: u128, version: u64) -> KeyEntry {

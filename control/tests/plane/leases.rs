@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use ysearch_service::{
     ErrorCode::Conflict,
-    control::{Control, LeaseOutcome, NamespaceStatus, RunSwap},
+    control::{Control, HeadCommit, LeaseOutcome, NamespaceStatus, RunSwap},
 };
 
 use crate::harness::*;
@@ -98,4 +98,14 @@ async fn asking_about_a_namespace_does_not_create_it() {
     assert_eq!(plane.client.status(&books()).await.unwrap(), NamespaceStatus::default());
     assert_eq!(plane.winners([1]).await, []);
     assert_eq!(plane.client.directory().await.unwrap(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_comes_after_a_published_one_that_a_lost_control_plane_stamped() {
+    let plane = Plane::of(1).await;
+    let (fence, stamp) = (plane.lease(1).await, ysearch_model::CommitStamp(1 << 47));
+    let commit = HeadCommit { stamp, has_caller_versions: true, ..child(&fence, None) };
+    plane.client.commit_head(&fence, commit).await.unwrap();
+    let next = plane.client.stamp(&books(), batch("a")).await.unwrap();
+    assert!(next.stamp > stamp && next.has_caller_versions);
 }

@@ -12,7 +12,7 @@ use ysearch_proto::v1::{
 };
 
 use super::{Answer, Api, Content, Named, NoParameters, json};
-use crate::Coordinator;
+use crate::front::Front;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,7 +27,7 @@ struct TransferBody {
     namespace: Option<String>,
 }
 
-pub fn routes() -> Router<Coordinator> {
+pub fn routes() -> Router<Front> {
     Router::new()
         .route("/v1/cluster", get(status))
         .route("/v1/cluster/members/{id}", put(add).delete(remove))

@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use ysearch_service::{ServiceError, ServiceResult};
 
-use crate::Coordinator;
+use crate::front::Front;
 
 /// The variable parts of the path.
 pub struct Named<T>(pub T);
@@ -24,20 +24,20 @@ pub struct Content(pub Bytes);
 #[serde(deny_unknown_fields)]
 pub struct Nothing {}
 
-impl<T: DeserializeOwned + Send> FromRequestParts<Coordinator> for Named<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<Front> for Named<T> {
     type Rejection = ServiceError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &Coordinator) -> ServiceResult<Self> {
+    async fn from_request_parts(parts: &mut Parts, state: &Front) -> ServiceResult<Self> {
         let path = Path::from_request_parts(parts, state).await;
         path.map(|Path(named)| Self(named))
             .map_err(|error| ServiceError::invalid(error.body_text()))
     }
 }
 
-impl<T: DeserializeOwned> FromRequestParts<Coordinator> for Parameters<T> {
+impl<T: DeserializeOwned> FromRequestParts<Front> for Parameters<T> {
     type Rejection = ServiceError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Coordinator) -> ServiceResult<Self> {
+    async fn from_request_parts(parts: &mut Parts, _: &Front) -> ServiceResult<Self> {
         let query = Query::try_from_uri(&parts.uri);
         query
             .map(|Query(given)| Self(given))
@@ -45,16 +45,16 @@ impl<T: DeserializeOwned> FromRequestParts<Coordinator> for Parameters<T> {
     }
 }
 
-impl FromRequest<Coordinator> for Content {
+impl FromRequest<Front> for Content {
     type Rejection = ServiceError;
 
-    async fn from_request(request: Request, coordinator: &Coordinator) -> ServiceResult<Self> {
+    async fn from_request(request: Request, coordinator: &Front) -> ServiceResult<Self> {
         if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(ServiceError::invalid(
                 "Content-Encoding is not supported; send the body as it is",
             ));
         }
-        let (limits, body) = (&coordinator.0.settings.limits, request.into_body());
+        let (limits, body) = (&coordinator.0.0.settings.limits, request.into_body());
         let announced = body.size_hint().lower() as usize;
         limits.check_request_bytes(announced)?;
         let (mut chunks, mut content) = (body.into_data_stream(), BytesMut::new());

@@ -18,9 +18,9 @@ use super::{
     requests::NumberOrText,
     under,
 };
-use crate::Coordinator;
+use crate::front::Front;
 
-pub fn routes() -> Router<Coordinator> {
+pub fn routes() -> Router<Front> {
     Router::new()
         .route(&under("/compact"), post(compact))
         .route(&under("/gc"), post(collect))

@@ -19,9 +19,9 @@ use super::{
     requests::Consistency,
     under,
 };
-use crate::Coordinator;
+use crate::front::Front;
 
-pub fn routes() -> Router<Coordinator> {
+pub fn routes() -> Router<Front> {
     Router::new()
         .route(&under("/campaigns"), get(list).post(push))
         .route(&under("/campaigns/{*id}"), delete(delete_one))

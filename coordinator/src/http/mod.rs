@@ -2,9 +2,11 @@
 //! reply as JSON.
 
 pub mod admin;
+mod console;
 mod extract;
 mod maintenance;
 mod matching;
+mod openapi;
 mod requests;
 mod transfer;
 
@@ -35,20 +37,25 @@ use self::{
         OnError, PushParameters, SearchBody,
     },
 };
-use crate::{Coordinator, Reply};
+use crate::{Reply, front::Front};
 
-type Api = State<Coordinator>;
+type Api = State<Front>;
 type Answer = ServiceResult<Response>;
 type NoParameters = Parameters<Nothing>;
 
 /// Most replies fit, and so are never copied to grow.
 const REPLY_BYTES: usize = 2048;
 
-pub fn routes() -> Router<Coordinator> {
+pub fn routes() -> Router<Front> {
     transfer::routes()
         .merge(maintenance::routes())
         .merge(matching::routes())
         .merge(admin::routes())
+        .route("/", get(console::page))
+        .route(
+            "/openapi.json",
+            get(|| async { response("application/json", openapi::DOCUMENT.as_str().into()) }),
+        )
         .route("/v1/namespaces", get(list))
         .route(&under(""), get(describe).delete(drop_namespace))
         .route(&under("/schema"), get(get_schema).put(apply_schema))
@@ -60,6 +67,7 @@ pub fn routes() -> Router<Coordinator> {
         .route(&under("/search/stream"), post(stream))
         .route(&under("/analyze"), post(analyze))
         .route(&under("/catalog/log"), get(log))
+        .route(&under("/catalog/segments"), get(segments))
         .route(&under("/catalog/verify"), post(verify))
 }
 
@@ -109,6 +117,10 @@ async fn drop_namespace(State(api): Api, name: Named<String>, _: NoParameters) -
 
 async fn get_schema(api: Api, name: Named<String>, _: NoParameters) -> Answer {
     json(api.get_schema(about(name)).await)
+}
+
+async fn segments(api: Api, name: Named<String>, _: NoParameters) -> Answer {
+    json(api.segments(about(name)).await)
 }
 
 async fn verify(api: Api, name: Named<String>, _: NoParameters) -> Answer {

@@ -20,9 +20,9 @@ use super::{
     extract::{Content, Named, Parameters},
     idempotency_key, json, response, under,
 };
-use crate::Coordinator;
+use crate::front::Front;
 
-pub fn routes() -> Router<Coordinator> {
+pub fn routes() -> Router<Front> {
     Router::new()
         .route(&under("/export"), get(export))
         .route(&under("/copy"), post(copy))

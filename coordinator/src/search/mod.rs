@@ -17,7 +17,7 @@ use tower::{ServiceBuilder, ServiceExt};
 use ysearch_model::NamespaceName;
 use ysearch_proto::v1::{
     Document, ExportRequest, ExportResponse, GetDocumentRequest, Hit, SearchRequest,
-    SearchResponse, StreamResponse, search_server::Search,
+    SearchResponse, StreamResponse, query::Form, search_server::Search,
 };
 use ysearch_service::{
     ServiceError, ServiceResult,
@@ -33,6 +33,7 @@ use crate::{
 };
 
 const DEFAULT_LIMIT: usize = 10;
+const LOGGED_BYTES: usize = 1024;
 
 #[async_trait]
 impl Search for Coordinator {
@@ -41,9 +42,13 @@ impl Search for Coordinator {
         let request = Arc::new(request.into_inner());
         let deadline = self.deadline(&request)?;
         let page = |permit| self.page(permit, &request);
-        let mut reply = self.guarded(&request.namespace, deadline, page).await?;
-        // Work that never waits cannot be interrupted, but it is late all the same.
+        let reply = self.guarded(&request.namespace, deadline, page).await;
         let took = self.0.parts.clock.monotonic().saturating_sub(began);
+        if took >= self.0.settings.search.slow_query {
+            log_slow(&request, took);
+        }
+        let mut reply = reply?;
+        // Work that never waits cannot be interrupted, but it is late all the same.
         if took > deadline.0 {
             return Err(deadline.expired().into());
         }
@@ -189,6 +194,17 @@ impl Coordinator {
         let generation = generation.id.number.0;
         Ok(Document { key, id, version, fields_json, payload, unavailable, generation, stale })
     }
+}
+
+fn log_slow(request: &SearchRequest, took: Duration) {
+    let start = |text: &'_ str| text[..text.floor_char_boundary(LOGGED_BYTES)].to_owned();
+    let [query, filter] = [&request.query, &request.filter].map(|query| {
+        let (Form::Language(text) | Form::TreeJson(text)) = query.as_ref()?.form.as_ref()?;
+        Some(start(text))
+    });
+    let (namespace, text) = (start(&request.namespace), request.text.as_deref().map(start));
+    let took_ms = took.as_millis() as u64;
+    tracing::warn!(target: "ysearch::slow_query", namespace, took_ms, query, filter, text, "a search was slow");
 }
 
 /// A cursor settles the generation, whatever else the request says about it.

@@ -42,7 +42,7 @@ async fn strong_reads_and_min_generation_see_the_write_before_them_and_plain_one
     assert_eq!(plain.search(&query("*")).await.unwrap().total, Some(20));
     assert_eq!(world.control_calls.load(Ordering::SeqCst), 0);
     let unreached = SearchRequest { min_generation: Some(999), ..query("*") };
-    assert_eq!(plain.search(&unreached).await.unwrap_err().code, ErrorCode::Unavailable);
+    assert_eq!(plain.search(&unreached).await.unwrap_err().code, ErrorCode::Conflict);
 }
 
 #[tokio::test]

@@ -140,7 +140,7 @@ async fn every_refusal_is_json_that_names_its_cause() {
         ("POST /search", "", r#"{"fields": ["boyd"]}"#, 400, "body"),
         ("POST /search", "", r#"{"timeout": "soon"}"#, 400, "timeout"),
         ("POST /search", "", r#"{"at": 1, "consistency": "strong"}"#, 400, "`at`"),
-        ("POST /search", "", r#"{"min_generation": 99}"#, 503, "99"),
+        ("POST /search", "", r#"{"min_generation": 99}"#, 409, "99"),
         ("POST /search?limit=1", "", "", 400, "limit"),
         ("POST /documents?flush=maybe", "", "", 400, "flush"),
         ("POST /documents", "", &" ".repeat(101), 413, "limits.request_bytes"),

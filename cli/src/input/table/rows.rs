@@ -5,6 +5,8 @@ use std::io::{BufRead, Chain, Read};
 use anyhow::{Result, bail};
 use csv_core::ReadFieldResult;
 
+use crate::input::check_size;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub delimiter: u8,
@@ -100,6 +102,7 @@ impl<R: BufRead> Rows<R> {
             self.lines.pass(&input[..read]);
             self.input.consume(read);
             row.bytes.extend_from_slice(&self.scratch[..written]);
+            check_size(row.bytes.len() + size_of_val(&row.ends[..]), row.line)?;
             if let ReadFieldResult::Field { record_end } = result {
                 row.ends.push(row.bytes.len());
                 return Ok(record_end);

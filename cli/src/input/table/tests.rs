@@ -69,7 +69,7 @@ fn codes_stay_text() {
 #[test]
 fn a_title_above_the_header_is_passed_over_unless_it_could_be_the_header() {
     for title in ["Prices", "Prices,,,,,", "Prices; all of them\nExported:,2020-01-01"] {
-        let documents = documents_of("a.csv", &format!("{title}\n\n{CLEAN}"));
+        let documents = documents_of("a.csv", format!("{title}\n\n{CLEAN}"));
         assert_eq!(documents.unwrap(), clean_documents());
     }
     let text = format!("a,b,c,d,e,f\n{CLEAN}");

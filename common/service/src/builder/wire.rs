@@ -8,7 +8,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tonic::{Request, Response, Status, service::Routes, transport::Channel};
+use tonic::{Request, Response, Status, service::Routes};
 use ysearch_model::{GenerationNumber, NamespaceName};
 use ysearch_proto::builder::{CallRequest, CallResponse, builder_client, builder_server};
 
@@ -16,7 +16,7 @@ use super::{
     Builder, CampaignWrite, Compaction, Delete, Peer, Peers, Proposal, Push, Receipt, Verdict,
 };
 use crate::{
-    ServiceError, ServiceResult, connect,
+    Channel, ServiceError, ServiceResult, connect,
     control::protocol::{decode, encode},
 };
 

@@ -1,9 +1,16 @@
-//! One port for gRPC and HTTP, with health, reflection and a graceful drain.
+//! One port for gRPC and HTTP, with TLS, health, reflection, metrics and a graceful drain.
 
+mod gate;
 mod guard;
 mod health;
 
-use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    net::SocketAddr,
+    pin::pin,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use axum::{
     Router,
@@ -11,56 +18,89 @@ use axum::{
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use futures::future::{Either, ready};
+use futures::{
+    TryFutureExt,
+    future::{Either, ready},
+};
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::{conn::auto, graceful::GracefulShutdown},
+    server::{
+        conn::auto,
+        graceful::{GracefulShutdown, Watcher},
+    },
 };
 use tokio::{
-    net::{TcpListener, TcpSocket, lookup_host},
+    net::{TcpListener, TcpSocket, TcpStream, lookup_host},
     task::JoinSet,
 };
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 use tower::Service;
+use tracing::Instrument;
 
-use self::guard::Guard;
 pub use self::health::Readiness;
-use crate::{ServiceError, ServiceResult, Settings};
+use self::{gate::Gate, guard::Guard};
+use crate::{
+    ErrorCode, ServiceError, ServiceResult, Settings,
+    access::{CALLER, Credentials},
+    telemetry::{self, METRICS},
+};
 
 const BACKLOG: u32 = 4096;
 /// Also how long an HTTP/1 connection may stay idle.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Histograms keep their samples until then.
+const METRICS_UPKEEP: Duration = Duration::from_secs(2);
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// Accepting fails while descriptors are short, and trying again at once would only spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
+/// What every connection is served with.
+struct Door {
+    protocols: auto::Builder<TokioExecutor>,
+    routes: Router,
+    guard: Guard,
+    gate: Gate,
+    credentials: Credentials,
+}
+
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
-    guard: Arc<Guard>,
+    guard: Guard,
+    gate: Gate,
+    pub credentials: Credentials,
     readiness: Readiness,
     drain_timeout: Duration,
 }
 
 impl Listener {
-    /// An address other than loopback needs `insecure`.
+    /// An address other than loopback needs keys, or `insecure`.
     pub async fn bind(address: &str, insecure: bool, settings: &Settings) -> ServiceResult<Self> {
         let failed = |error| ServiceError::invalid(format!("cannot listen on {address}: {error}"));
         let wanted = lookup_host(address).await.map_err(failed)?.min_by_key(SocketAddr::is_ipv6);
         let wanted = wanted.ok_or_else(|| failed(std::io::ErrorKind::NotFound.into()))?;
         let is_loopback = wanted.ip().to_canonical().is_loopback();
-        if !is_loopback && !insecure {
+        if !is_loopback && !insecure && settings.auth.keys_file.is_none() {
             return Err(ServiceError::invalid(format!(
                 "{address} is not a loopback address, and whoever can reach it could read and \
-                 change everything. Pass --insecure if the network is trusted"
+                 change everything. Set auth.keys_file, or pass --insecure if the network is trusted"
             )));
         }
+        LazyLock::force(&METRICS);
+        let credentials = Credentials::load(settings)?;
+        let (keys, requires_certificate) =
+            (credentials.keys.clone(), settings.tls.require_client_certificate);
         let socket = listen(wanted).map_err(failed)?;
         Ok(Self {
             address: socket.local_addr().map_err(failed)?,
             socket,
-            guard: Arc::new(Guard::new(is_loopback, &settings.server.allowed_hosts)),
+            guard: Guard::new(is_loopback, &settings.server.allowed_hosts),
+            gate: Gate { keys, requires_certificate, clock: <_>::default() },
+            credentials,
             readiness: Readiness::default(),
             drain_timeout: settings.server.drain_timeout,
         })
@@ -79,6 +119,7 @@ impl Listener {
     /// timeout has passed.
     pub async fn serve(self, routes: Router, shutdown: impl Future<Output = ()>) {
         let routes = (self.readiness.add_routes(routes))
+            .route("/metrics", axum::routing::get(|| async { METRICS.render() }))
             .fallback(unknown_route)
             .method_not_allowed_fallback(wrong_method)
             .with_state(());
@@ -88,6 +129,14 @@ impl Listener {
             .keep_alive_interval(PING_INTERVAL)
             .max_concurrent_streams(None);
 
+        let Self { guard, gate, credentials, .. } = self;
+        let door = Arc::new(Door { protocols, routes, guard, gate, credentials });
+        let _upkeep = AbortOnDropHandle::new(tokio::spawn(async {
+            loop {
+                tokio::time::sleep(METRICS_UPKEEP).await;
+                METRICS.run_upkeep();
+            }
+        }));
         let (draining, mut connections) = (GracefulShutdown::new(), JoinSet::new());
         let mut shutdown = pin!(shutdown);
         loop {
@@ -101,20 +150,58 @@ impl Listener {
                 continue;
             };
             let _ = stream.set_nodelay(true);
-            let (guard, routes) = (self.guard.clone(), routes.clone());
-            let service =
-                service_fn(move |request: Request<Incoming>| match guard.check(&request) {
-                    Ok(()) => Either::Left(routes.clone().call(request)),
-                    Err(error) => {
-                        Either::Right(ready(Ok::<_, Infallible>(refuse(request.headers(), error))))
-                    }
-                });
-            let connection = protocols.serve_connection(TokioIo::new(stream), service);
-            connections.spawn(draining.watch(connection.into_owned()));
+            connections.spawn(door.clone().serve(stream, draining.watcher()));
         }
         drop(self.socket);
         self.readiness.withdraw("the server is shutting down").await;
         let _ = tokio::time::timeout(self.drain_timeout, draining.shutdown()).await;
+    }
+}
+
+impl Door {
+    async fn serve(self: Arc<Self>, stream: TcpStream, draining: Watcher) {
+        let (stream, has_certificate) =
+            match self.credentials.tls.as_ref().and_then(|tls| tls.get().server.clone()) {
+                None => (tokio_util::either::Either::Left(stream), false),
+                Some(config) => {
+                    let handshake = TlsAcceptor::from(config).accept(stream);
+                    let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await
+                    else {
+                        return;
+                    };
+                    let has_certificate = stream.get_ref().1.peer_certificates().is_some();
+                    (tokio_util::either::Either::Right(Box::new(stream)), has_certificate)
+                }
+            };
+        let door = self.clone();
+        let service = service_fn(move |request| door.answer(request, has_certificate));
+        let connection = self.protocols.serve_connection(TokioIo::new(stream), service);
+        drop(draining.watch(connection.into_owned()).await);
+    }
+
+    fn answer(
+        &self,
+        request: Request<Incoming>,
+        has_certificate: bool,
+    ) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+        let admitted =
+            self.guard.check(&request).and_then(|()| self.gate.admit(&request, has_certificate));
+        let (caller, status) = match admitted {
+            Ok(caller) => (caller, None),
+            // The console holds no data, and asks for the token that its calls need.
+            Err(error)
+                if error.code == ErrorCode::Unauthenticated && request.uri().path() == "/" =>
+            {
+                (None, Some(StatusCode::UNAUTHORIZED))
+            }
+            Err(error) => return Either::Right(ready(Ok(refuse(request.headers(), error)))),
+        };
+        let span = telemetry::span_of(&request);
+        let response = CALLER.scope(caller, self.routes.clone().call(request)).instrument(span);
+        Either::Left(response.map_ok(move |response| match status {
+            Some(status) => (status, response).into_response(),
+            None => response,
+        }))
     }
 }
 

@@ -1,14 +1,14 @@
 //! A worker in another process.
 
 use async_trait::async_trait;
-use tonic::{Response, Status, transport::Channel};
+use tonic::{Response, Status};
 use ysearch_proto::worker::{self as proto, worker_client::WorkerClient as Stub};
 use ysearch_search::{Hit, Partial, Statistics};
 
 use super::{
     Content, Job, Page, Pinned, Ranked, Row, Shard, Worker, WorkerError, WorkerResult, wire,
 };
-use crate::{ServiceResult, connect};
+use crate::{Channel, ServiceResult, connect};
 
 pub struct WorkerClient {
     stub: Stub<Channel>,

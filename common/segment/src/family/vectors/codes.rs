@@ -120,7 +120,8 @@ impl Codes {
             });
             let mut sums = [i32x16::splat(simd, 0); STREAMS];
             for (lane, [front, back]) in probe.lanes.iter().enumerate() {
-                let (front, back) = (i16x32::from_slice(simd, front), i16x32::from_slice(simd, back));
+                let (front, back) =
+                    (i16x32::from_slice(simd, front), i16x32::from_slice(simd, back));
                 for (sum, code) in sums.iter_mut().zip(codes) {
                     let (low, high) = i8x64::from_slice(simd, &code[lane]).widen();
                     *sum += low.pairwise_dot_product(front) + high.pairwise_dot_product(back);
@@ -129,7 +130,10 @@ impl Codes {
             for (sum, &number) in sums.into_iter().zip(numbers[first..].iter().step_by(stride)) {
                 let [scale, error] = self.scales_and_errors[number];
                 let product = sum.reduce_sum() as f32 * scale * probe.scale;
-                take(number, Estimate { product, error: error + probe.error * (1.0 + error) + MARGIN });
+                take(
+                    number,
+                    Estimate { product, error: error + probe.error * (1.0 + error) + MARGIN },
+                );
             }
         }
     }
