@@ -64,7 +64,7 @@ impl Plan {
 impl Prepared {
     /// For a plan that has a vector.
     pub async fn candidates(self, cache: &BlockCache) -> Result<Candidates, StoreError> {
-        let Direction { field, probe, probes, .. } = self.plan.direction();
+        let Direction { field, probe, probes, values, .. } = self.plan.direction();
         let with_field = self
             .segments
             .iter()
@@ -74,7 +74,7 @@ impl Prepared {
         let read = cache.read(|blocks| {
             attempt_all(segments.iter().enumerate().map(|(segment, admitted)| {
                 let vectors = vectors_of(&admitted.segment, &self.plan);
-                let (centres, mut near) = (vectors.centres(blocks)?, Vec::new());
+                let (centres, mut near) = (vectors.centres(blocks, values.len())?, Vec::new());
                 centres.codes.estimate(probe, 0..centres.radii.len(), |cell, estimate| {
                     near.push((estimate, cell))
                 });

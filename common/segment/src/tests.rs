@@ -91,7 +91,7 @@ impl Objects {
             body.lengths(blocks)?;
             tag.column(blocks)?;
             let vectors = segment.vector_field(field("v")).unwrap();
-            let cells = 0..vectors.centres(blocks)?.radii.len();
+            let cells = 0..vectors.centres(blocks, vectors.dimensions as usize)?.radii.len();
             attempt_all(cells.map(|cell| vectors.cell(blocks, cell)))?;
             attempt_all(["t0", "t1", "t2"].map(|key| tag.documents(blocks, key.as_bytes())))?;
             attempt_all(
@@ -173,6 +173,14 @@ async fn terms_positions_forward_rows_and_values_come_back() {
         Ok(())
     });
     read.await.unwrap();
+}
+
+#[tokio::test]
+async fn vectors_of_other_dimensions_than_the_schemas_are_damage() {
+    let (cache, segment) = Objects::large().open().await.unwrap();
+    let vectors = segment.vector_field(field("v")).unwrap();
+    let error = cache.read(|blocks| vectors.centres(blocks, 999).map(drop)).await.unwrap_err();
+    assert!(error.to_string().contains("dimensions"), "{error}");
 }
 
 #[tokio::test]
