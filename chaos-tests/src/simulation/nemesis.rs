@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
+use clap::ValueEnum;
 use tokio::time::Instant;
 use ysearch_builder::recover;
 use ysearch_service::{
@@ -15,7 +16,7 @@ use crate::{
     workload::{insist, name_of},
 };
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Fault {
     Kill,
     KillAllControl,
@@ -46,24 +47,9 @@ pub struct Nemesis {
 
 impl Nemesis {
     pub fn new(world: Arc<World>) -> Self {
-        use Fault::*;
-        let mut faults = vec![
-            Kill,
-            KillAllControl,
-            WipeBuilder,
-            Isolate,
-            Split,
-            CutLinks,
-            CutFromBucket,
-            BadWeather,
-            ClockJump,
-            FullDisk,
-            Transfer,
-            ReplaceMember,
-            LoseControl,
-        ];
+        let mut faults = Fault::value_variants().to_vec();
         faults.retain(|_| world.weather.dice.chance(50));
-        faults.extend([Kill, Isolate]);
+        faults.extend([Fault::Kill, Fault::Isolate]);
         Self { world, faults, dead: Vec::new(), lost_member: None, has_lost_control: false }
     }
 
