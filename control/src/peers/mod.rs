@@ -12,7 +12,7 @@ use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use ysearch_service::{
     ServiceError, ServiceResult,
     control::{
@@ -33,11 +33,13 @@ pub struct Peers {
     network: Arc<dyn Network>,
     tuning: Tuning,
     known: Mutex<BTreeMap<(MemberId, String), Arc<Peer>>>,
+    /// A greeting from a member that has stopped would pass for a living member's.
+    hung_up: CancellationToken,
 }
 
 pub struct Peer {
     health: watch::Receiver<Health>,
-    watcher: AbortOnDropHandle<()>,
+    _watcher: AbortOnDropHandle<Option<()>>,
 }
 
 #[derive(Clone)]
@@ -50,7 +52,13 @@ enum Health {
 
 impl Peers {
     pub fn new(identity: Arc<Identity>, network: Arc<dyn Network>, tuning: Tuning) -> Self {
-        Self { identity, network, tuning, known: Mutex::default() }
+        Self {
+            identity,
+            network,
+            tuning,
+            known: Mutex::default(),
+            hung_up: CancellationToken::new(),
+        }
     }
 
     /// Starts to watch the member, unless that is being done.
@@ -66,7 +74,8 @@ impl Peers {
                 tuning: self.tuning.clone(),
                 report,
             };
-            Arc::new(Peer { health, watcher: AbortOnDropHandle::new(tokio::spawn(watcher.run())) })
+            let watching = self.hung_up.clone().run_until_cancelled_owned(watcher.run());
+            Arc::new(Peer { health, _watcher: AbortOnDropHandle::new(tokio::spawn(watching)) })
         });
         peer.clone()
     }
@@ -81,9 +90,10 @@ impl Peers {
         }
     }
 
+    /// For good, even though work that is still under way asks for a peer.
     pub fn hang_up(&self) {
+        self.hung_up.cancel();
         for peer in std::mem::take(&mut *self.known.lock()).into_values() {
-            peer.watcher.abort();
             if let Health::Up(link, _) = &*peer.health.borrow() {
                 link.end();
             }
@@ -177,5 +187,35 @@ impl Watcher {
     async fn in_time<T>(&self, call: impl Future<Output = ServiceResult<T>>) -> ServiceResult<T> {
         let outcome = timeout(self.tuning.failure_timeout, call).await;
         outcome.unwrap_or_else(|_| Err(ServiceError::unavailable("it does not answer")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+    use ysearch_model::SeededEntropy;
+    use ysearch_service::control::link::Frames;
+
+    use super::*;
+    use crate::{MemoryDatabase, storage::Store};
+
+    struct Refusing;
+
+    #[async_trait]
+    impl Network for Refusing {
+        async fn connect(&self, _: &str, _: Lane, _: Frames) -> ServiceResult<Frames> {
+            Err(ServiceError::unavailable("it was dialled"))
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_member_that_has_hung_up_dials_nobody() {
+        let store = Store::open(Arc::new(MemoryDatabase::default())).unwrap();
+        let identity = Identity::open(store, 1, Members::new(), &SeededEntropy::new(1)).await;
+        let peers = Peers::new(Arc::new(identity.unwrap()), Arc::new(Refusing), Tuning::default());
+        let failure = async |id| peers.get(id, "there").load().await.err().unwrap().message;
+        assert!(failure(2).await.contains("it was dialled"));
+        peers.hang_up();
+        assert_eq!(failure(3).await, "this member is shutting down");
     }
 }
