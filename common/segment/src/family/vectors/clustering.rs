@@ -6,8 +6,9 @@ use super::codes::{Codes, Estimate, Probe};
 
 /// Fewer vectors than this are scanned faster than cells are chosen.
 const LEAST_CLUSTERED: usize = 512;
-const SAMPLES_PER_CELL: usize = 40;
-const ROUNDS: usize = 6;
+const CELL_VECTORS: usize = 256;
+const SAMPLES_PER_CELL: usize = 64;
+const ROUNDS: usize = 8;
 
 pub struct Cluster {
     /// Numbers of codes, ascending. There is at least one.
@@ -17,9 +18,17 @@ pub struct Cluster {
     pub radius: f32,
 }
 
-/// About as many clusters as each has members.
+/// Smaller cells let a search scan fewer codes, and cost more to find.
+fn cell_count(vectors: usize) -> usize {
+    let root = vectors.isqrt();
+    match vectors {
+        ..LEAST_CLUSTERED => 1,
+        _ => (vectors / CELL_VECTORS).clamp(root, 4 * root),
+    }
+}
+
 pub fn cluster(codes: &Codes, dimensions: u32) -> Vec<Cluster> {
-    let count = if codes.len() < LEAST_CLUSTERED { 1 } else { codes.len().isqrt() };
+    let count = cell_count(codes.len());
     let evenly = |count: usize| (0..count).map(move |at| at * codes.len() / count);
     let mut centres: Vec<_> = evenly(count).map(|at| codes.restore(at).0).collect();
     for _ in 0..ROUNDS {
