@@ -29,7 +29,6 @@ use crate::{
 
 /// A merge of less than this takes a few milliseconds, and needs neither a turn nor a thread.
 const SMALL_MERGE_BYTES: u64 = 128 << 10;
-const CACHE_BYTES: u64 = 32 << 20;
 
 /// A merge whose inputs no other merge of this process will take while it lives.
 pub struct Job {
@@ -112,7 +111,8 @@ impl Job {
         let _turn = if is_small { None } else { Some(turns.acquire().await.map_err(stopped)?) };
         maintainer.reserve.check_merge(live().map(|input| live_bytes(input)).sum())?;
 
-        let cache = BlockCache::new(maintainer.press.bucket.clone(), CACHE_BYTES);
+        // A merge reads nothing twice.
+        let cache = BlockCache::for_one_reader(maintainer.press.bucket.clone(), 0);
         let catalog = maintainer.press.catalog(namespace);
         let mut opening = Vec::new();
         for input in live() {

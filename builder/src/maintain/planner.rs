@@ -8,8 +8,8 @@ use ysearch_catalog::ActiveSegment;
 const TIER_RATIO: u64 = 8;
 /// A segment of one short document. All that is smaller shares its tier.
 const SMALLEST_BYTES: u64 = 512;
-/// A merge reads all its inputs side by side.
-const MAX_INPUTS: usize = 64;
+/// A merge reads all its inputs side by side. What a push leaves fills the size cap in one merge.
+const MAX_INPUTS: usize = 256;
 /// Roughly how many tombstones take the room of one document.
 const TOMBSTONES_PER_DOCUMENT: u128 = 16;
 

@@ -87,7 +87,7 @@ impl<'a> SegmentWriter<'a> {
 
     /// A field that is text too comes right after its terms.
     pub fn value_field<'w>(&'w mut self, field: FieldId) -> ValueFeed<'w, 'a> {
-        ValueFeed { segment: self, values: ValueFieldWriter::new(field) }
+        ValueFeed { values: ValueFieldWriter::new(field, self.summary.documents), segment: self }
     }
 
     pub fn vector_field<'w>(&'w mut self, field: &Field) -> VectorFeed<'w, 'a> {
@@ -179,7 +179,7 @@ impl ValueFeed<'_, '_> {
 
     pub fn finish(self) {
         let SegmentWriter { output, summary, manifest, .. } = self.segment;
-        let Some((index, bounds)) = self.values.finish(output, summary.documents) else { return };
+        let Some((index, bounds)) = self.values.finish(output) else { return };
         let text = summary.fields.pop_if(|text| text.field == index.field).unwrap_or_default();
         let FieldSummary { documents, tokens, .. } = text;
         summary.fields.push(FieldSummary { documents, tokens, ..bounds });

@@ -4,7 +4,10 @@
 use ysearch_model::Analyzer;
 
 use super::term_table::TermTable;
-use crate::family::{lengths::encode_length, terms::Occurrences};
+use crate::{
+    encoding::packed::pack,
+    family::{lengths::encode_length, terms::Occurrences},
+};
 
 /// Stands in the stream between two values of one document.
 const NEXT_VALUE: u32 = u32::MAX;
@@ -153,6 +156,7 @@ struct Columns {
     ordinals: Vec<u32>,
     frequencies: Vec<u32>,
     position_gaps: Vec<u32>,
+    positions: Vec<u8>,
 }
 
 impl Columns {
@@ -173,6 +177,8 @@ impl Columns {
             previous = [ordinal, position];
         }
         let (ordinals, frequencies) = (&ordinals[..postings], &frequencies[..postings]);
-        Occurrences { term, ordinals, frequencies, position_gaps }
+        self.positions.clear();
+        pack(position_gaps, &mut self.positions);
+        Occurrences { term, ordinals, frequencies, positions: &self.positions }
     }
 }

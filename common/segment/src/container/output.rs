@@ -64,6 +64,7 @@ impl<'a> Output<'a> {
         let length = self.check(bytes.len().try_into().map_err(io::Error::other));
         let file = &mut self.files[family as usize];
         let (offset, checksum) = (file.size, block_checksum(file.salt, file.size, bytes));
+        file.buffer.reserve(bytes.len() + checksum.len());
         file.buffer.extend_from_slice(bytes);
         file.buffer.extend_from_slice(&checksum);
         file.size += (bytes.len() + checksum.len()) as u64;
@@ -117,6 +118,7 @@ impl<'a> Output<'a> {
                 self.outcome = self.scratch.append(file.name, &file.buffer);
             }
             file.buffer.clear();
+            file.buffer.shrink_to(2 * INLINE_BYTES);
         }
         (self.buffered_bytes, self.has_spilled) = (0, true);
     }

@@ -5,6 +5,7 @@ use bitpacking::{BitPacker, BitPacker4x};
 use ysearch_model::{Malformed, wire::Reader};
 
 const BLOCK: usize = BitPacker4x::BLOCK_LEN;
+const LOT: usize = 8 * BLOCK;
 
 pub fn pack(values: &[u32], out: &mut Vec<u8>) {
     let (blocks, tail) = values.as_chunks::<BLOCK>();
@@ -44,19 +45,27 @@ pub fn unpack(reader: &mut Reader<'_>, count: usize) -> Result<Vec<u32>, Malform
         return Err(Malformed("packed sequence"));
     }
     let mut values = vec![0; count];
-    for block in values.chunks_mut(BLOCK) {
-        let width = reader.byte()?;
-        if width > 32 {
-            return Err(Malformed("packed sequence"));
-        }
-        let bytes = reader.take((block.len() * usize::from(width)).div_ceil(8))?;
-        if block.len() == BLOCK {
-            BitPacker4x::new().decompress(bytes, block, width);
-        } else {
-            unpack_tail(bytes, width, block);
-        }
-    }
+    values.chunks_mut(BLOCK).try_for_each(|block| unpack_block(reader, block))?;
     Ok(values)
+}
+
+/// The width and the bytes of a block of so many values.
+fn take_block<'a>(reader: &mut Reader<'a>, count: usize) -> Result<(u8, &'a [u8]), Malformed> {
+    match reader.byte()? {
+        width @ ..=32 => Ok((width, reader.take((count * usize::from(width)).div_ceil(8))?)),
+        _ => Err(Malformed("packed sequence")),
+    }
+}
+
+#[inline]
+fn unpack_block(reader: &mut Reader<'_>, block: &mut [u32]) -> Result<(), Malformed> {
+    let (width, bytes) = take_block(reader, block.len())?;
+    if block.len() == BLOCK {
+        BitPacker4x::new().decompress(bytes, block, width);
+    } else {
+        unpack_tail(bytes, width, block);
+    }
+    Ok(())
 }
 
 fn unpack_tail(bytes: &[u8], width: u8, values: &mut [u32]) {
@@ -69,6 +78,126 @@ fn unpack_tail(bytes: &[u8], width: u8, values: &mut [u32]) {
         }
         *value = (pending & ((1 << width) - 1)) as u32;
         (pending, bits) = (pending >> width, bits - width);
+    }
+}
+
+/// Packs what `fill` makes of each lot of some values, with no room taken for all of them.
+#[inline]
+pub fn pack_lots(
+    values: &[u32],
+    room: &mut Vec<u32>,
+    out: &mut Vec<u8>,
+    mut fill: impl FnMut(&[u32], &mut Vec<u32>),
+) {
+    for lot in values.chunks(LOT) {
+        room.clear();
+        fill(lot, room);
+        pack(room, out);
+    }
+}
+
+/// Packs a sequence that comes in pieces.
+#[derive(Default)]
+pub struct Packer {
+    unpacked: Vec<u32>,
+    bytes: Vec<u8>,
+}
+
+impl Packer {
+    #[inline]
+    pub fn extend(&mut self, values: &[u32]) {
+        self.unpacked.extend_from_slice(values);
+        if self.unpacked.len() >= LOT {
+            let whole = self.unpacked.len() / BLOCK * BLOCK;
+            pack(self.unpacked.drain(..whole).as_slice(), &mut self.bytes);
+        }
+    }
+
+    /// Ends a sequence. Another may follow it.
+    pub fn finish(&mut self) {
+        pack(self.unpacked.drain(..).as_slice(), &mut self.bytes);
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn clear(&mut self) {
+        self.unpacked.clear();
+        self.bytes.clear();
+    }
+}
+
+/// Goes through a sequence with one block of it unpacked at a time.
+#[derive(Default)]
+pub struct Unpacker {
+    bytes: Vec<u8>,
+    count: usize,
+    unpacked_bytes: usize,
+    unpacked_count: usize,
+    block: Vec<u32>,
+    /// Of `block`.
+    taken: usize,
+}
+
+impl Unpacker {
+    /// Leaves its sequence for the reader's next.
+    pub fn open(&mut self, reader: &mut Reader<'_>, count: usize) -> Result<(), Malformed> {
+        let all = reader.0;
+        for start in (0..count).step_by(BLOCK) {
+            take_block(reader, BLOCK.min(count - start))?;
+        }
+        let own = &all[..all.len() - reader.0.len()];
+        self.bytes.clear();
+        self.bytes.reserve_exact(own.len());
+        self.bytes.extend_from_slice(own);
+        self.count = count;
+        self.rewind();
+        Ok(())
+    }
+
+    /// How many the whole sequence has.
+    pub fn values(&self) -> usize {
+        self.count
+    }
+
+    pub fn rewind(&mut self) {
+        (self.unpacked_bytes, self.unpacked_count, self.taken) = (0, 0, self.block.len());
+    }
+
+    /// Shows the next values, so many or all that are left, in pieces.
+    #[inline]
+    pub fn hand_over(&mut self, mut count: usize, mut take: impl FnMut(&[u32])) {
+        while count > 0 && (self.taken < self.block.len() || self.refill()) {
+            let piece = count.min(self.block.len() - self.taken);
+            take(&self.block[self.taken..][..piece]);
+            (self.taken, count) = (self.taken + piece, count - piece);
+        }
+    }
+
+    /// False at the end.
+    fn refill(&mut self) -> bool {
+        let count = BLOCK.min(self.count - self.unpacked_count);
+        if count == 0 {
+            return false;
+        }
+        let mut reader = Reader(&self.bytes[self.unpacked_bytes..]);
+        self.block.resize(count, 0);
+        unpack_block(&mut reader, &mut self.block).expect("each block was checked on opening");
+        self.unpacked_bytes = self.bytes.len() - reader.0.len();
+        (self.unpacked_count, self.taken) = (self.unpacked_count + count, 0);
+        true
+    }
+}
+
+impl Iterator for Unpacker {
+    type Item = u32;
+
+    #[inline]
+    fn next(&mut self) -> Option<u32> {
+        let mut next = None;
+        self.hand_over(1, |piece| next = Some(piece[0]));
+        next
     }
 }
 
@@ -121,7 +250,25 @@ mod tests {
             prop_assert!(reader.is_empty());
             if let Some((_, cut)) = bytes.split_last() {
                 prop_assert!(unpack(&mut Reader(cut), values.len()).is_err());
+                prop_assert!(Unpacker::default().open(&mut Reader(cut), values.len()).is_err());
             }
+        }
+
+        #[test]
+        fn a_sequence_that_is_copied_in_pieces_keeps_its_bytes(
+            values in prop::collection::vec(0..1000_u32, 0..2500),
+            piece in 1..300_usize,
+        ) {
+            let (mut bytes, mut unpacker, mut packer) = <(_, Unpacker, Packer)>::default();
+            pack(&values, &mut bytes);
+            unpacker.open(&mut Reader(&bytes), values.len())?;
+            for _ in values.chunks(piece) {
+                unpacker.hand_over(piece, |values| packer.extend(values));
+            }
+            packer.finish();
+            prop_assert_eq!(packer.bytes(), bytes);
+            unpacker.rewind();
+            prop_assert_eq!(Vec::from_iter(unpacker), values);
         }
     }
 }

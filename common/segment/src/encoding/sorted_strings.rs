@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use ysearch_model::{Malformed, wire::Reader};
 
-const FEW: usize = 96;
+/// As many as a dictionary's block holds.
+const FEW: usize = 512;
+const STRIDE: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct SortedStrings {
@@ -61,7 +63,12 @@ impl SortedStrings {
         let wanted = head(string);
         let mut low = match self.heads.len() {
             // These loads miss the cache together, and those of a binary search in turn.
-            ..=FEW => self.heads.iter().filter(|&&head| head < wanted).count(),
+            ..=FEW => {
+                let is_below = |head: &&u64| **head < wanted;
+                let strides = self.heads.iter().step_by(STRIDE).filter(is_below).count();
+                let start = strides.saturating_sub(1) * STRIDE;
+                start + self.heads[start..].iter().take(STRIDE).filter(is_below).count()
+            }
             _ => self.heads.partition_point(|&head| head < wanted),
         };
         let mut high = match self.heads[low..] {

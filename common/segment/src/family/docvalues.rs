@@ -4,24 +4,47 @@
 use ysearch_model::{Malformed, wire::Reader};
 use ysearch_store::Decoded;
 
-use crate::encoding::packed::{pack, starts, unpack};
+use crate::encoding::packed::{Packer, starts, unpack};
 
-/// Takes (ordinal, value number) pairs, in order of value.
-pub fn write(pairs: &[(u32, u32)], documents: u32) -> Vec<u8> {
-    let mut counts = vec![0; documents as usize];
-    for &(ordinal, _) in pairs {
-        counts[ordinal as usize] += 1;
+pub struct ColumnWriter {
+    /// By ordinal.
+    lowest: Vec<u32>,
+    /// Ordinals, each with a further value.
+    others: Vec<(u32, u32)>,
+}
+
+impl ColumnWriter {
+    pub fn new(documents: u32) -> Self {
+        Self { lowest: vec![Column::ABSENT; documents as usize], others: Vec::new() }
     }
-    let mut next = starts(counts.iter().copied()).expect("a segment has under 2³² values");
-    let mut values = vec![0; pairs.len()];
-    for &(ordinal, value) in pairs {
-        values[next[ordinal as usize] as usize] = value;
-        next[ordinal as usize] += 1;
+
+    /// Values must ascend.
+    pub fn push(&mut self, value: u32, ordinals: &[u32]) {
+        for &ordinal in ordinals {
+            match &mut self.lowest[ordinal as usize] {
+                lowest @ &mut Column::ABSENT => *lowest = value,
+                _ => self.others.push((ordinal, value)),
+            }
+        }
     }
-    let mut bytes = Vec::new();
-    pack(&counts, &mut bytes);
-    pack(&values, &mut bytes);
-    bytes
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.others.sort_unstable();
+        let (mut counts, mut values) = (Packer::default(), Packer::default());
+        let mut others = self.others.into_iter().peekable();
+        for (ordinal, lowest) in (0..).zip(self.lowest) {
+            let (mut next, mut count) = (Some(lowest).filter(|it| *it != Column::ABSENT), 0);
+            while let Some(value) = next {
+                values.extend(&[value]);
+                next = others.next_if(|other| other.0 == ordinal).map(|other| other.1);
+                count += 1;
+            }
+            counts.extend(&[count]);
+        }
+        counts.finish();
+        values.finish();
+        [counts.bytes(), values.bytes()].concat()
+    }
 }
 
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use ysearch_proto::storage::{FieldSummary, ValueFieldIndex};
 use ysearch_store::{Attempt, Blocks};
 
 use super::{
-    docvalues::{self, Column},
+    docvalues::{Column, ColumnWriter},
     postings::{Postings, PostingsWriter},
 };
 use crate::{
@@ -25,50 +25,50 @@ pub struct ValueFieldWriter {
     postings: PostingsWriter,
     body: Vec<u8>,
     last_key: Vec<u8>,
-    pairs: Vec<(u32, u32)>,
+    values: u32,
+    documents: u32,
+    /// Made for the first value, since most fields of a wide schema have none.
+    column: Option<ColumnWriter>,
 }
 
 impl ValueFieldWriter {
-    pub fn new(field: FieldId) -> Self {
+    pub fn new(field: FieldId, documents: u32) -> Self {
         Self {
             summary: FieldSummary { field: field.0, ..<_>::default() },
             dictionary: DictionaryWriter::new(Family::Filters),
             postings: PostingsWriter::default(),
             body: Vec::new(),
             last_key: Vec::new(),
-            pairs: Vec::new(),
+            values: 0,
+            documents,
+            column: None,
         }
     }
 
     /// Sort keys must ascend, and each has at least one document.
     pub fn push(&mut self, output: &mut Output<'_>, key: &[u8], ordinals: &[u32]) {
-        let number = self.pairs.last().map_or(0, |&(_, last)| last + 1);
-        if number == 0 {
+        if self.values == 0 {
             self.summary.lowest = Bytes::copy_from_slice(&key[..key.len().min(BOUND_BYTES)]);
         }
         key.clone_into(&mut self.last_key);
-        self.pairs.extend(ordinals.iter().map(|&ordinal| (ordinal, number)));
+        let column = self.column.get_or_insert_with(|| ColumnWriter::new(self.documents));
+        column.push(self.values, ordinals);
+        self.values += 1;
         self.body.clear();
         Part::write(output, Family::Filters, self.postings.documents(ordinals), &mut self.body);
         self.dictionary.push(output, key, &self.body);
     }
 
     /// Nothing if there was no value.
-    pub fn finish(
-        mut self,
-        output: &mut Output<'_>,
-        documents: u32,
-    ) -> Option<(ValueFieldIndex, FieldSummary)> {
-        self.pairs.first()?;
+    pub fn finish(mut self, output: &mut Output<'_>) -> Option<(ValueFieldIndex, FieldSummary)> {
+        let column = self.column?.finish();
         if self.last_key.len() <= BOUND_BYTES {
             self.summary.highest = self.last_key.into();
         }
         let index = ValueFieldIndex {
             field: self.summary.field,
             values: Some(self.dictionary.finish(output)),
-            column: Some(
-                output.block(Family::Docvalues, &docvalues::write(&self.pairs, documents)),
-            ),
+            column: Some(output.block(Family::Docvalues, &column)),
         };
         Some((index, self.summary))
     }

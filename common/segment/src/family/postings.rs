@@ -8,7 +8,7 @@ use ysearch_model::{
 use ysearch_store::Decoded;
 
 use super::impact::{self, Impact};
-use crate::encoding::packed::{close_gaps, pack, push_gaps, unpack};
+use crate::encoding::packed::{close_gaps, pack_lots, push_gaps, unpack};
 
 /// How many ordinals are evaluated at a time. A window's bitsets and lengths fit the first-level
 /// cache together. Impacts are stored by window, so it is part of the format.
@@ -30,17 +30,20 @@ impl PostingsWriter {
     pub fn documents(&mut self, ordinals: &[u32]) -> &[u8] {
         self.bytes.clear();
         self.bytes.varint(ordinals.len() as u64);
-        self.numbers.clear();
-        push_gaps(ordinals, &mut self.numbers);
-        pack(&self.numbers, &mut self.bytes);
+        let mut least = 0;
+        pack_lots(ordinals, &mut self.numbers, &mut self.bytes, |lot, gaps| {
+            push_gaps(lot, gaps);
+            gaps[0] -= least;
+            least = lot[lot.len() - 1] + 1;
+        });
         &self.bytes
     }
 
     pub fn scored(&mut self, ordinals: &[u32], frequencies: &[u32], lengths: &[u8]) -> &[u8] {
         self.documents(ordinals);
-        self.numbers.clear();
-        self.numbers.extend(frequencies.iter().map(|frequency| frequency - 1));
-        pack(&self.numbers, &mut self.bytes);
+        pack_lots(frequencies, &mut self.numbers, &mut self.bytes, |lot, more| {
+            more.extend(lot.iter().map(|frequency| frequency - 1));
+        });
         if ordinals.len() > impact::MOST_POSTINGS_WITHOUT {
             let mut frequencies = frequencies.iter();
             for window in by_window(ordinals) {

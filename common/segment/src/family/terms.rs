@@ -14,10 +14,7 @@ use super::{
 };
 use crate::{
     container::{BlockIndex, Family, Files, LoneBlock, Output, Part},
-    encoding::{
-        dictionary::{Dictionary, DictionaryWriter, Entry},
-        packed::pack,
-    },
+    encoding::dictionary::{Dictionary, DictionaryWriter, Entry},
 };
 
 /// All that is known of one term.
@@ -25,8 +22,8 @@ pub struct Occurrences<'a> {
     pub term: &'a [u8],
     pub ordinals: &'a [u32],
     pub frequencies: &'a [u32],
-    /// For each document in turn, the gaps between its positions.
-    pub position_gaps: &'a [u32],
+    /// For each document in turn, the gaps between its positions, packed.
+    pub positions: &'a [u8],
 }
 
 pub struct TextFieldWriter<'a> {
@@ -35,7 +32,6 @@ pub struct TextFieldWriter<'a> {
     dictionary: DictionaryWriter,
     stats: StatsWriter,
     postings: PostingsWriter,
-    positions: Vec<u8>,
     body: Vec<u8>,
 }
 
@@ -49,22 +45,19 @@ impl<'a> TextFieldWriter<'a> {
             dictionary: DictionaryWriter::new(Family::Terms),
             stats: StatsWriter::new(),
             postings: PostingsWriter::default(),
-            positions: Vec::new(),
             body: Vec::new(),
         }
     }
 
     /// Terms must ascend.
     pub fn push(&mut self, output: &mut Output<'_>, occurrences: &Occurrences<'_>) {
-        let Occurrences { term, ordinals, frequencies, position_gaps } = *occurrences;
+        let Occurrences { term, ordinals, frequencies, positions } = *occurrences;
         self.body.clear();
         let postings = self.postings.scored(ordinals, frequencies, self.lengths);
         Part::write(output, Family::Postings, postings, &mut self.body);
-        self.positions.clear();
-        pack(position_gaps, &mut self.positions);
-        Part::write(output, Family::Positions, &self.positions, &mut self.body);
+        Part::write(output, Family::Positions, positions, &mut self.body);
 
-        let (documents, occurrences) = (ordinals.len() as u32, position_gaps.len() as u32);
+        let (documents, occurrences) = (ordinals.len() as u32, frequencies.iter().sum());
         self.summary.tokens += u64::from(occurrences);
         self.stats.push(TermStatistics { documents, occurrences });
         if self.dictionary.push(output, term, &self.body) {

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What the streams of one file may hold, over all inputs.
-const READ_AHEAD_BYTES: u64 = 16 << 20;
+const READ_AHEAD_BYTES: u64 = 8 << 20;
 const LEAST_READ_BYTES: u64 = 64 << 10;
 
 pub struct Source<'a> {

@@ -1,22 +1,21 @@
 //! Walks one field's dictionaries together, and gives each key's documents in the output's order.
 
-use std::{cmp::Reverse, collections::BinaryHeap, ops::Range, sync::Arc};
+use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 
 use ysearch_model::{Malformed, wire::Reader};
 use ysearch_store::{BlockFile, BlockStream, StoreError};
 
 use super::{
     cursor::{Cursor, Source},
-    order::{DEAD, InputOrder, Order},
+    order::{InputOrder, Order},
 };
 use crate::{
     SegmentError, TermStatistics,
     container::Part,
     encoding::{
         dictionary::{Dictionary, DictionaryBlock},
-        packed::unpack,
+        packed::{Packer, Unpacker},
     },
-    family::postings::{read_frequencies, read_ordinals},
 };
 
 /// One input's share of a field.
@@ -38,24 +37,18 @@ struct Walk<'a> {
     read: u32,
     postings: BlockStream,
     positions: Option<BlockStream>,
+    rest: Rest,
 }
 
-/// What one input has of a key, dead documents included.
-struct Holder {
-    walk: usize,
-    ordinals: Vec<u32>,
-    frequencies: Vec<u32>,
-    occurrences: usize,
-    runs: Range<usize>,
-}
-
-/// Live postings of one holder that stay together.
-struct Run {
-    holder: usize,
-    postings: Range<u32>,
-    positions: Range<u32>,
-    /// Where those positions go.
-    destination: u32,
+/// What is left of an entry's postings. They stay packed, since one term can be in every document.
+#[derive(Default)]
+struct Rest {
+    /// The ordinal and frequency of a posting that is read, and not yet copied.
+    held: Option<(u32, u32)>,
+    least_ordinal: u32,
+    ordinal_gaps: Unpacker,
+    frequencies: Unpacker,
+    position_gaps: Unpacker,
 }
 
 #[derive(Default)]
@@ -65,18 +58,17 @@ pub struct Merged {
     pub inputs: Vec<usize>,
     pub ordinals: Vec<u32>,
     pub frequencies: Vec<u32>,
-    pub position_gaps: Vec<u32>,
+    pub position_gaps: Packer,
     /// What the dead documents had of it.
     pub removed: TermStatistics,
 }
 
 pub struct Dictionaries<'a> {
     walks: Vec<Walk<'a>>,
-    next: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
-    holders: Vec<Holder>,
-    runs: Vec<Run>,
-    /// Each run's first ordinal in the output, and its number.
-    firsts: Vec<(u32, u32)>,
+    next_keys: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
+    /// For each walk that has the current key: its next live document in the output, and the
+    /// stretch that it is in.
+    next_documents: BinaryHeap<Reverse<(u32, usize, (u32, u32))>>,
     merged: Merged,
 }
 
@@ -95,137 +87,140 @@ impl<'a> Dictionaries<'a> {
             read: 0,
             postings: source.stream(postings),
             positions: positions.map(|file| source.stream(file)),
+            rest: Rest::default(),
         };
-        let (walks, next) = (inputs.into_iter().map(walk).collect(), BinaryHeap::new());
-        let (holders, runs, firsts) = <_>::default();
-        let mut this = Self { walks, next, holders, runs, firsts, merged: <_>::default() };
+        let walks = inputs.into_iter().map(walk).collect();
+        let (next_keys, next_documents, merged) = <_>::default();
+        let mut this = Self { walks, next_keys, next_documents, merged };
         for walk in 0..this.walks.len() {
-            this.advance(walk).await?;
+            this.advance(walk, Vec::new()).await?;
         }
         Ok(this)
     }
 
     /// Keys ascend. One whose documents all died comes too, with no ordinals.
     pub async fn next(&mut self) -> Result<Option<&Merged>, SegmentError> {
-        let Some(Reverse((key, _))) = self.next.peek() else { return Ok(None) };
-        self.merged.key.clone_from(key);
-        self.merged.inputs.clear();
-        while let Some(&Reverse((ref key, walk))) = self.next.peek()
-            && *key == self.merged.key
+        let Some(Reverse((key, _))) = self.next_keys.peek() else { return Ok(None) };
+        self.merged.start(key);
+        let (mut postings, mut occurrences) = (0, 0_u64);
+        while self.next_keys.peek().is_some_and(|Reverse((key, _))| *key == self.merged.key)
+            && let Some(Reverse((key, walk))) = self.next_keys.pop()
         {
-            self.next.pop();
             self.merged.inputs.push(self.walks[walk].input);
-            self.read_postings(walk).await?;
+            occurrences += self.walks[walk].open_entry().await?;
+            postings += self.walks[walk].rest.ordinal_gaps.values();
+            u32::try_from(occurrences)
+                .map_err(|_| SegmentError::TooLarge("occurrences of one term"))?;
+            self.copy_stretch(walk, (0, 0))?;
+            self.advance(walk, key).await?;
         }
-        self.interleave()?;
-        let mut holders = std::mem::take(&mut self.holders);
-        for holder in holders.drain(..) {
-            self.place_positions(&holder).await?;
-            self.advance(holder.walk).await?;
+        make_room(&mut self.merged.ordinals, postings);
+        make_room(&mut self.merged.frequencies, postings.min(occurrences as usize));
+        while let Some(Reverse((_, walk, stretch))) = self.next_documents.pop() {
+            self.copy_stretch(walk, stretch)?;
         }
-        self.holders = holders;
-        self.runs.clear();
+        self.merged.position_gaps.finish();
         Ok(Some(&self.merged))
     }
 
-    async fn advance(&mut self, number: usize) -> Result<(), StoreError> {
+    /// `room` takes the walk's next key.
+    async fn advance(&mut self, number: usize, mut room: Vec<u8>) -> Result<(), StoreError> {
         let walk = &mut self.walks[number];
         if walk.read < walk.entries.list.entries() {
             walk.place = walk.entries.seek(walk.read, DictionaryBlock::decode).await?;
             walk.read += 1;
-            self.next.push(Reverse((walk.entries.block.key(walk.place).to_vec(), number)));
+            walk.entries.block.key(walk.place).clone_into(&mut room);
+            self.next_keys.push(Reverse((room, number)));
         }
         Ok(())
     }
 
-    /// Makes a holder, and cuts its live postings into runs.
-    async fn read_postings(&mut self, number: usize) -> Result<(), SegmentError> {
-        let walk = &mut self.walks[number];
-        let (documents, is_text) = (walk.documents, walk.positions.is_some());
-        let part =
-            walk.entries.stream.check(Part::read(&mut walk.entries.block.body(walk.place)))?;
-        let read = part.stream(&mut walk.postings, |mut bytes| {
-            let ordinals = read_ordinals(&mut bytes, documents)?;
-            let frequencies =
-                read_frequencies(&mut bytes, if is_text { ordinals.len() } else { 0 })?;
-            Ok((ordinals, frequencies))
-        });
-        let (ordinals, frequencies) = read.await?;
-        let occurrences: u64 = frequencies.iter().copied().map(u64::from).sum();
-        u32::try_from(occurrences).map_err(|_| TOO_FREQUENT)?;
-
-        let (first_run, holder, mut position, mut at) = (self.runs.len(), self.holders.len(), 0, 0);
-        let new = &walk.order.ordinals;
-        while let Some(&ordinal) = ordinals.get(at) {
-            let (end, first) = (walk.order.stretch_end(ordinal), new[ordinal as usize]);
-            let is_alike =
-                |&&next: &&u32| next < end && (new[next as usize] == DEAD) == (first == DEAD);
-            let postings = at..at + ordinals[at..].iter().take_while(is_alike).count();
-            let positions = position
-                ..position + frequencies.get(postings.clone()).unwrap_or(&[]).iter().sum::<u32>();
-            (at, position) = (postings.end, positions.end);
-            if first != DEAD {
-                self.firsts.push((first, self.runs.len() as u32));
-                let postings = postings.start as u32..postings.end as u32;
-                self.runs.push(Run { holder, postings, positions, destination: 0 });
+    /// Copies a walk's live postings up to the end of a stretch, and queues the one after them.
+    fn copy_stretch(&mut self, number: usize, (end, shift): (u32, u32)) -> Result<(), StoreError> {
+        let (walk, merged) = (&mut self.walks[number], &mut self.merged);
+        let (rest, mut positions) = (&mut walk.rest, 0);
+        while let Some((ordinal, frequency)) = rest.held.take().or_else(|| rest.next_posting()) {
+            if ordinal >= walk.documents {
+                return walk.postings.check(Err(Malformed("ascending sequence")));
             }
+            if !walk.order.is_live(ordinal) {
+                let live = std::mem::take(&mut positions);
+                rest.position_gaps.hand_over(live, |gaps| merged.position_gaps.extend(gaps));
+                rest.position_gaps.hand_over(frequency as usize, |_| ());
+                merged.removed.documents += 1;
+                merged.removed.occurrences += frequency;
+                continue;
+            }
+            let rank = walk.order.live_before(ordinal);
+            if ordinal >= end {
+                let stretch = walk.order.stretch(ordinal);
+                self.next_documents.push(Reverse((rank + stretch.1, number, stretch)));
+                rest.held = Some((ordinal, frequency));
+                break;
+            }
+            merged.ordinals.push(rank + shift);
+            if frequency > 0 {
+                merged.frequencies.push(frequency);
+            }
+            positions += frequency as usize;
         }
-        let (occurrences, runs) = (occurrences as usize, first_run..self.runs.len());
-        self.holders.push(Holder { walk: number, ordinals, frequencies, occurrences, runs });
-        Ok(())
-    }
-
-    /// Lays the runs' postings end to end, and makes room for their positions.
-    fn interleave(&mut self) -> Result<(), SegmentError> {
-        let Merged { ordinals, frequencies, position_gaps, removed, .. } = &mut self.merged;
-        let postings: usize = self.holders.iter().map(|holder| holder.ordinals.len()).sum();
-        let occurrences: usize = self.holders.iter().map(|holder| holder.occurrences).sum();
-        let occurrences = u32::try_from(occurrences).map_err(|_| TOO_FREQUENT)?;
-        for column in [&mut *ordinals, frequencies] {
-            column.clear();
-            column.reserve_exact(postings);
-        }
-        let mut placed = 0;
-        self.firsts.sort_unstable();
-        for (_, run) in self.firsts.drain(..) {
-            let run = &mut self.runs[run as usize];
-            let (holder, own) = (&self.holders[run.holder], widen(&run.postings));
-            let new = &self.walks[holder.walk].order.ordinals;
-            ordinals.extend(holder.ordinals[own.clone()].iter().map(|&old| new[old as usize]));
-            frequencies.extend_from_slice(holder.frequencies.get(own).unwrap_or(&[]));
-            (run.destination, placed) = (placed, placed + run.positions.len() as u32);
-        }
-        for holder in &mut self.holders {
-            (holder.ordinals, holder.frequencies) = <_>::default();
-        }
-        let documents = (postings - ordinals.len()) as u32;
-        *removed = TermStatistics { documents, occurrences: occurrences - placed };
-        position_gaps.clear();
-        position_gaps.reserve_exact(placed as usize);
-        position_gaps.resize(placed as usize, 0);
-        Ok(())
-    }
-
-    async fn place_positions(&mut self, holder: &Holder) -> Result<(), StoreError> {
-        let walk = &mut self.walks[holder.walk];
-        let Some(stream) = &mut walk.positions else { return Ok(()) };
-        let [_, part] =
-            walk.entries.stream.check(Part::read_two(walk.entries.block.body(walk.place)))?;
-        let decode = |mut bytes: Reader<'_>| -> Result<_, Malformed> {
-            unpack(&mut bytes, holder.occurrences)
-        };
-        let gaps = part.stream(stream, decode).await?;
-        for run in &self.runs[holder.runs.clone()] {
-            let gaps = &gaps[widen(&run.positions)];
-            self.merged.position_gaps[run.destination as usize..][..gaps.len()]
-                .copy_from_slice(gaps);
-        }
+        rest.position_gaps.hand_over(positions, |gaps| merged.position_gaps.extend(gaps));
         Ok(())
     }
 }
 
-const TOO_FREQUENT: SegmentError = SegmentError::TooLarge("occurrences of one term");
+/// Frees an empty column before it takes a larger one, which growing it would not.
+fn make_room(column: &mut Vec<u32>, length: usize) {
+    if column.capacity() < length {
+        column.shrink_to_fit();
+        column.reserve_exact(length);
+    }
+}
 
-fn widen(range: &Range<u32>) -> Range<usize> {
-    range.start as usize..range.end as usize
+impl Walk<'_> {
+    /// Gives how often the current entry's term occurs.
+    async fn open_entry(&mut self) -> Result<u64, StoreError> {
+        let (rest, is_text) = (&mut self.rest, self.positions.is_some());
+        let mut body = self.entries.block.body(self.place);
+        let part = self.entries.stream.check(Part::read(&mut body))?;
+        let open_postings = |mut bytes: Reader<'_>| {
+            let count = bytes.varint()?;
+            rest.least_ordinal = 0;
+            rest.ordinal_gaps.open(&mut bytes, count)?;
+            rest.frequencies.open(&mut bytes, if is_text { count } else { 0 })?;
+            let occurrences = rest.frequencies.by_ref().map(|more| u64::from(more) + 1).sum();
+            rest.frequencies.rewind();
+            Ok(occurrences)
+        };
+        let occurrences: u64 = part.stream(&mut self.postings, open_postings).await?;
+        if let Some(stream) = &mut self.positions {
+            let part = self.entries.stream.check(Part::read(&mut body))?;
+            let open = |mut bytes: Reader<'_>| {
+                self.rest.position_gaps.open(&mut bytes, occurrences as usize)
+            };
+            part.stream(stream, open).await?;
+        }
+        Ok(occurrences)
+    }
+}
+
+impl Rest {
+    /// A value's frequency is zero.
+    #[inline]
+    fn next_posting(&mut self) -> Option<(u32, u32)> {
+        let ordinal = self.least_ordinal.saturating_add(self.ordinal_gaps.next()?);
+        self.least_ordinal = ordinal.saturating_add(1);
+        Some((ordinal, self.frequencies.next().map_or(0, |more| more + 1)))
+    }
+}
+
+impl Merged {
+    fn start(&mut self, key: &[u8]) {
+        key.clone_into(&mut self.key);
+        self.inputs.clear();
+        self.ordinals.clear();
+        self.frequencies.clear();
+        self.position_gaps.clear();
+        self.removed = TermStatistics::default();
+    }
 }

@@ -5,32 +5,24 @@ use ysearch_model::{FieldId, Schema};
 use super::{
     cursor::Source,
     dictionaries::{Dictionaries, FieldInput},
-    order::{DEAD, Order, length_codes},
+    order::{Order, length_codes},
+    references::References,
 };
 use crate::{Removed, SegmentError, family::terms::Occurrences, writer::SegmentWriter};
 
-/// With matching on, gives for each input the place in the output of each of its references.
+/// The references are empty unless the schema has matching on.
 pub async fn merge(
     source: &Source<'_>,
     order: &Order,
     schema: &Schema,
     writer: &mut SegmentWriter<'_>,
-) -> Result<Vec<Vec<u32>>, SegmentError> {
-    let mut references = References { by_input: Vec::new(), next: 0 };
-    if schema.matching {
-        let room = |terms| Vec::with_capacity(terms as usize);
-        references.by_input.extend(source.segments().map(|input| room(input.hashterms.entries())));
-    }
+) -> Result<References, SegmentError> {
+    let mut references = References::new(if schema.matching { source.inputs.len() } else { 0 });
     for field in &schema.fields {
         merge_terms(source, order, field.id, &mut references, writer).await?;
         merge_values(source, order, field.id, writer).await?;
     }
-    Ok(references.by_input)
-}
-
-struct References {
-    by_input: Vec<Vec<u32>>,
-    next: u32,
+    Ok(references)
 }
 
 async fn merge_terms(
@@ -49,10 +41,10 @@ async fn merge_terms(
         inputs.push(FieldInput { input, dictionary, postings, positions });
         lengths.resize(order.documents as usize, 0);
         let codes = length_codes(source, segment, field).await?;
-        for (code, &new) in codes.into_iter().zip(&order.inputs[input].ordinals) {
-            match new {
-                DEAD => totals.documents += u64::from(code != 0),
-                new => lengths[new as usize] = code,
+        for (ordinal, code) in (0..).zip(codes) {
+            match order.inputs[input].place(ordinal) {
+                None => totals.documents += u64::from(code != 0),
+                Some(new) => lengths[new as usize] = code,
             }
         }
     }
@@ -68,7 +60,7 @@ async fn merge_terms(
                 term: &term.key,
                 ordinals: &term.ordinals,
                 frequencies: &term.frequencies,
-                position_gaps: &term.position_gaps,
+                positions: term.position_gaps.bytes(),
             });
         }
         if term.removed.documents > 0 {
@@ -82,12 +74,7 @@ async fn merge_terms(
             });
             totals.occurrences += occurrences;
         }
-        for &input in &term.inputs {
-            if let Some(places) = references.by_input.get_mut(input) {
-                places.push(if is_live { references.next } else { DEAD });
-            }
-        }
-        references.next += u32::from(is_live);
+        references.push(&term.inputs, is_live);
     }
     feed.note_removed(&totals);
     feed.finish();

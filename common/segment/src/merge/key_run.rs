@@ -8,7 +8,7 @@ use ysearch_store::StoreError;
 
 use super::{
     cursor::{Cursor, Source},
-    order::{DEAD, Order},
+    order::{InputOrder, Order},
 };
 use crate::SegmentError;
 
@@ -17,7 +17,8 @@ const ENTRIES_AT_A_TIME: usize = 1 << 15;
 
 struct Run<'a> {
     pages: Cursor<'a, Vec<KeyEntry>>,
-    ordinals: &'a [u32],
+    order: &'a InputOrder,
+    records: u32,
     read: u32,
 }
 
@@ -28,10 +29,11 @@ impl Run<'_> {
             let place = self.pages.seek(self.read, decode).await?;
             self.read += 1;
             let entry = &self.pages.block[place];
-            let ordinal = self.ordinals.get(entry.ordinal as usize).ok_or(Malformed("ordinal"));
-            match *self.pages.stream.check(ordinal)? {
-                DEAD => {}
-                ordinal => return Ok(Some(KeyEntry { ordinal, ..entry.clone() })),
+            if entry.ordinal >= self.records {
+                return self.pages.stream.check(Err(Malformed("ordinal")));
+            }
+            if let Some(ordinal) = self.order.place(entry.ordinal) {
+                return Ok(Some(KeyEntry { ordinal, ..entry.clone() }));
             }
         }
         Ok(None)
@@ -51,7 +53,7 @@ pub async fn merge(
     let (mut runs, mut heads, mut next) = (Vec::new(), Vec::new(), BinaryHeap::new());
     for (segment, input) in source.segments().zip(&order.inputs) {
         let pages = source.cursor(&segment.key_run.pages);
-        let mut run = Run { pages, ordinals: &input.ordinals, read: 0 };
+        let mut run = Run { pages, order: input, records: segment.summary().records, read: 0 };
         let head = run.next().await?;
         next.extend(head.as_ref().map(|head| Reverse((head.id, runs.len()))));
         heads.push(head);

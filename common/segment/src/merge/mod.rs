@@ -1,12 +1,13 @@
 //! Merges segments into one: order the live records, then stream each family through the writer.
 //!
-//! It holds a few bytes for each record and one term's occurrences, whatever the inputs' size.
+//! It holds a few bytes for each block and each term, and one term's postings.
 
 mod cursor;
 mod dictionaries;
 mod fields;
 mod key_run;
 mod order;
+mod references;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -51,9 +52,8 @@ pub async fn merge(
     }
     let references = fields::merge(&source, &order, schema, &mut writer).await?;
     if schema.matching {
-        rows::copy_forward(&source, &order, &references, &mut writer).await?;
+        rows::copy_forward(&source, &order, &references.places(), &mut writer).await?;
     }
-    drop(references);
 
     let mut key_run = Some(Vec::new());
     key_run::merge(&source, &order, |page| {

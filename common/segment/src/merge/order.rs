@@ -3,13 +3,12 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
+use roaring::RoaringBitmap;
 use ysearch_model::FieldId;
 use ysearch_store::StoreError;
 
 use super::cursor::Source;
 use crate::{Segment, SegmentError, family::lengths};
-
-pub const DEAD: u32 = u32::MAX;
 
 pub struct Order {
     /// In the output's order, with the tombstones last.
@@ -26,10 +25,12 @@ struct Stretch {
     ordinals: Range<u32>,
 }
 
+/// A live record's ordinal in the output is its rank among its input's, plus its stretch's shift.
 pub struct InputOrder {
-    /// Each record's ordinal in the output, or [`DEAD`].
-    pub ordinals: Vec<u32>,
-    stretch_ends: Vec<u32>,
+    /// For each 64 records: a bit for each that is live, and how many live ones come before them.
+    live: Vec<(u64, u32)>,
+    /// Where each stretch ends, and its shift.
+    stretches: Vec<(u32, u32)>,
 }
 
 impl Order {
@@ -44,26 +45,26 @@ impl Order {
                 highest = highest.max(*level);
                 *level = highest;
             }
-            let (mut stretch_ends, mut start) = (Vec::new(), 0);
+            let mut start = 0;
             for alike in levels.chunk_by(|one, next| one == next) {
                 let end = start + alike.len() as u32;
                 stretches.push(Stretch { level: alike[0].into(), input, ordinals: start..end });
-                stretch_ends.push(end);
                 start = end;
             }
             let records = segment.summary().records;
             stretches.push(Stretch { level: u16::MAX, input, ordinals: start..records });
-            inputs.push(InputOrder { ordinals: vec![DEAD; records as usize], stretch_ends });
+            inputs.push(InputOrder::new(records, &source.inputs[input].1));
         }
         stretches.sort_by_key(|stretch| stretch.level);
 
         let (mut next, mut documents) = (0, 0);
         for Stretch { level, input, ordinals } in &stretches {
-            for ordinal in ordinals.clone().filter(|&at| !source.inputs[*input].1.contains(at)) {
-                inputs[*input].ordinals[ordinal as usize] = next;
-                next += 1;
-                documents += u32::from(*level != u16::MAX);
-            }
+            let own = &mut inputs[*input];
+            let before = own.live_before(ordinals.start);
+            let live = own.live_before(ordinals.end) - before;
+            own.stretches.push((ordinals.end, next - before));
+            next += live;
+            documents += if *level == u16::MAX { 0 } else { live };
         }
         Ok(Self { stretches, inputs, documents })
     }
@@ -71,16 +72,43 @@ impl Order {
     /// The input and the ordinal there of each record of the output.
     pub fn records(&self) -> impl Iterator<Item = (usize, u32)> + Send {
         self.stretches.iter().flat_map(|Stretch { input, ordinals, .. }| {
-            let new = &self.inputs[*input].ordinals;
-            ordinals.clone().filter(|&at| new[at as usize] != DEAD).map(|at| (*input, at))
+            ordinals.clone().filter(|&at| self.inputs[*input].is_live(at)).map(|at| (*input, at))
         })
     }
 }
 
 impl InputOrder {
-    /// Up to the ordinal that this gives, no other input's document comes in between.
-    pub fn stretch_end(&self, document: u32) -> u32 {
-        self.stretch_ends[self.stretch_ends.partition_point(|&end| end <= document)]
+    fn new(records: u32, dead: &RoaringBitmap) -> Self {
+        let mut live = vec![(u64::MAX, 0); records as usize / 64 + 1];
+        dead.range(..records).for_each(|at| live[at as usize / 64].0 ^= 1 << (at % 64));
+        for word in 1..live.len() {
+            live[word].1 = live[word - 1].1 + live[word - 1].0.count_ones();
+        }
+        Self { live, stretches: Vec::new() }
+    }
+
+    #[inline]
+    pub fn is_live(&self, record: u32) -> bool {
+        self.live[record as usize / 64].0 >> (record % 64) & 1 == 1
+    }
+
+    #[inline]
+    pub fn live_before(&self, record: u32) -> u32 {
+        match self.live[record as usize / 64] {
+            (u64::MAX, before) => before + record % 64,
+            (bits, before) => before + (bits & ((1 << (record % 64)) - 1)).count_ones(),
+        }
+    }
+
+    /// Up to which ordinal no other input's record comes in between, and the shift until there.
+    #[inline]
+    pub fn stretch(&self, record: u32) -> (u32, u32) {
+        self.stretches[self.stretches.partition_point(|&(end, _)| end <= record)]
+    }
+
+    /// A record's ordinal in the output, unless it is dead.
+    pub fn place(&self, record: u32) -> Option<u32> {
+        self.is_live(record).then(|| self.live_before(record) + self.stretch(record).1)
     }
 }
 

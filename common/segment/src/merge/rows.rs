@@ -6,7 +6,8 @@ use ysearch_store::{StoreError, attempt_all};
 use super::{
     MergeInput,
     cursor::{Cursor, Source},
-    order::{DEAD, Order},
+    order::Order,
+    references::DEAD,
 };
 use crate::{
     container::BLOCK_BYTES,
