@@ -30,6 +30,10 @@ impl Clause<'_> {
         (cost > 0).then_some(Self { bound: score, cost, kind: Kind::Masked(mask) })
     }
 
+    pub fn is_union(&self) -> bool {
+        matches!(&self.kind, Kind::Group(group) if group.must.is_empty() && group.must_not.is_empty())
+    }
+
     /// Hands every match that scores at least `need` to the sink, once, with its score. The sink
     /// may raise `need`, and its last answer is returned. Batches come in no order.
     pub fn collect(&self, need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {

@@ -30,6 +30,12 @@ impl<'a> GroupClause<'a> {
         mut should: Vec<Clause<'a>>,
         must_not: Vec<Clause<'a>>,
     ) -> Option<Clause<'a>> {
+        // A union within a union would be probed whole for each candidate of its neighbours.
+        while let Some(at) = should.iter().position(Clause::is_union)
+            && let Kind::Group(inner) = should.swap_remove(at).kind
+        {
+            should.extend(inner.should);
+        }
         match must.len() + should.len() {
             0 => return None,
             1 if must_not.is_empty() => return must.pop().or_else(|| should.pop()),
@@ -55,7 +61,7 @@ impl<'a> GroupClause<'a> {
     pub fn find(&self, batch: &Batch, need: f64, found: &mut Found) {
         let mut left = batch.clone();
         let mut tests = Vec::new();
-        arrange(self.must.iter(), &self.should, &mut tests);
+        arrange(self.must.iter(), self.should.iter(), &mut tests);
         if self.must.is_empty() {
             let mut matched = Mask::CLEAR;
             for test in tests.iter().rev() {
@@ -121,12 +127,12 @@ pub fn cost_of(clauses: &[Clause<'_>]) -> usize {
 /// that a huge boost cannot swallow a small one.
 pub fn arrange<'c, 'a>(
     required: impl DoubleEndedIterator<Item = &'c Clause<'a>>,
-    optional: &'c [Clause<'a>],
+    optional: impl DoubleEndedIterator<Item = &'c Clause<'a>>,
     tests: &mut Vec<Test<'c, 'a>>,
 ) -> f64 {
     tests.clear();
     let mut ahead = 0.0;
-    for clause in optional.iter().rev() {
+    for clause in optional.rev() {
         tests.push(Test::Raise { clause, ahead });
         ahead += clause.bound;
     }

@@ -15,6 +15,13 @@ use super::{
 
 /// With more passes in view than this, adding their clauses up in one array is quicker.
 const MOST_PASSES: usize = 24;
+/// With no more than this, it never is.
+const FEW_PASSES: usize = 4;
+/// What setting up that array costs, in postings.
+const ARRAY_COST: usize = 128;
+
+/// The clauses that one pass adds up, and those that it only probes.
+type Split<'c, 'a> = (Vec<&'c Clause<'a>>, Vec<&'c Clause<'a>>);
 
 impl GroupClause<'_> {
     pub fn collect(&self, mut need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
@@ -31,21 +38,19 @@ impl GroupClause<'_> {
             // Where a `must` leads anyway, a single pass takes all that is left.
             let is_last = rest.first().is_none_or(|next| rarest_must <= next.cost)
                 || (essential.len() > MOST_PASSES && rarest_must <= cost_of(essential));
-            let summed = if !is_last && essential.len() > MOST_PASSES { essential } else { &[] };
+            let split = if is_last { None } else { self.split(rest, essential, need) };
 
             let is_needed = |clause: &Clause<'_>| total - clause.bound < need - total * 1e-12;
             let needed = rest.partition_point(is_needed).max(usize::from(!is_last));
-            let (promoted, optional) = if summed.is_empty() {
-                rest.split_at(needed)
+            let (promoted, optional) = rest.split_at(needed);
+            let ahead = if let Some((_, probed)) = &split {
+                arrange(self.must.iter(), probed.iter().copied(), &mut tests)
             } else {
-                (summed, &rest[summed.len()..])
+                required.clear();
+                required.extend(self.must.iter().chain(promoted));
+                required.sort_unstable_by_key(|it| it.cost_to_lead(need - (total - it.bound)));
+                arrange(required[1..].iter().copied(), optional.iter(), &mut tests)
             };
-            required.clear();
-            required.extend(self.must.iter().chain(if summed.is_empty() { promoted } else { &[] }));
-            required
-                .sort_unstable_by_key(|clause| clause.cost_to_lead(need - (total - clause.bound)));
-            let (lead, others) = required.split_at(usize::from(summed.is_empty()));
-            let ahead = arrange(others.iter().copied(), optional, &mut tests);
 
             let lead_need = need - ahead;
             let mut complete = |batch: &mut Batch| {
@@ -55,15 +60,41 @@ impl GroupClause<'_> {
                 need = batch.flush(need, sink);
                 need - ahead
             };
-            match lead {
-                [lead] => lead.collect(lead_need, batch, &mut complete),
-                _ => collect_sums(summed, lead_need, batch, &mut complete),
+            match &split {
+                Some((summed, _)) => collect_sums(summed, lead_need, batch, &mut complete),
+                None => required[0].collect(lead_need, batch, &mut complete),
             };
             if is_last {
                 return need;
             }
-            done += summed.len().max(1);
+            done += if split.is_some() { rest.len() } else { 1 };
         }
+    }
+
+    /// Where one pass over sums is quicker than a pass for each essential clause. It probes the
+    /// costliest clauses that cannot reach `need` together. The spellings of a fuzzy word, whose
+    /// bounds are all alike, are the usual case.
+    fn split<'c, 'a>(
+        &self,
+        rest: &'c [Clause<'a>],
+        essential: &[Clause<'a>],
+        need: f64,
+    ) -> Option<Split<'c, 'a>> {
+        if essential.len() <= FEW_PASSES {
+            return None;
+        }
+        let (mut all, mut reach) = (Vec::from_iter(rest), bound_of(&self.must));
+        let price = |clause: &Clause<'_>| clause.bound / clause.cost as f64;
+        all.sort_unstable_by(|one, other| price(one).total_cmp(&price(other)));
+        let (mut probed, summed): (Vec<_>, Vec<_>) = all.into_iter().partition(|clause| {
+            let falls_short = reach + clause.bound < need;
+            reach += if falls_short { clause.bound } else { 0.0 };
+            falls_short
+        });
+        probed.reverse();
+        let cost = ARRAY_COST + summed.iter().map(|clause| clause.cost).sum::<usize>();
+        let is_quicker = essential.len() > MOST_PASSES || cost < cost_of(essential);
+        is_quicker.then_some((summed, probed))
     }
 
     /// Those of `rest` of which a document must match at least one to reach `need`.
@@ -88,7 +119,7 @@ impl Clause<'_> {
     }
 }
 
-fn collect_sums(clauses: &[Clause<'_>], need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
+fn collect_sums(clauses: &[&Clause<'_>], need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
     let (mut sums, mut matched) = (vec![0.0; WINDOW], Mask::CLEAR);
     for clause in clauses {
         clause.for_each_batch(batch, |batch| {
