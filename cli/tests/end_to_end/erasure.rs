@@ -9,21 +9,12 @@ use ysearch_store::{BlockCache, Bucket};
 
 use crate::{
     cluster::Store,
-    harness::{eventually, files_under},
+    harness::{SWEEP_AT_ONCE, eventually, files_under},
 };
 
 const SECRET: &str = "zyxsecret";
-/// No horizon to wait for, a spool that stays until it is flushed, and a cache that is quick to scan.
-const SETTINGS: [&str; 8] = [
-    "cache.disk_bytes=16MiB",
-    "ingest.seal_age=1h",
-    "gc.sweep_enabled=true",
-    "gc.quarantine_age=0s",
-    "gc.max_stream_lifetime=0s",
-    "gc.grace=0s",
-    "gc.min_upload_age=0s",
-    "catalog.retention=0s",
-];
+/// A spool that stays until it is flushed, and a cache that is quick to scan.
+const SETTINGS: [&str; 2] = ["cache.disk_bytes=16MiB", "ingest.seal_age=1h"];
 
 fn holds_secret(bytes: &[u8]) -> bool {
     memchr::memmem::find(bytes, SECRET.as_bytes()).is_some()
@@ -73,9 +64,13 @@ fn the_erasure_steps_leave_no_trace() {
     let store = Store::folder();
     let bucket = Path::new(&store.url);
     let mut server = store.server(&["serve"]);
-    server
-        .arguments
-        .extend(SETTINGS.iter().flat_map(|setting| ["--set", setting]).map(String::from));
+    server.arguments.extend(
+        SETTINGS
+            .into_iter()
+            .chain(SWEEP_AT_ONCE)
+            .flat_map(|setting| ["--set", setting])
+            .map(String::from),
+    );
     server.restart();
     let person = json!({"id": "gone", "name": SECRET, "_payload": "enl4c2VjcmV0"});
     let others = (0..50).map(|id| json!({"id": id, "name": format!("kept {id}")}));

@@ -5,16 +5,7 @@ use std::{path::PathBuf, process::Command};
 use rand::{prelude::*, rngs::StdRng};
 use serde_json::json;
 
-use crate::harness::{Output, Server, eventually};
-
-const SWEEP_AT_ONCE: [&str; 6] = [
-    "catalog.retention=0s",
-    "gc.sweep_enabled=true",
-    "gc.quarantine_age=0s",
-    "gc.max_stream_lifetime=0s",
-    "gc.grace=0s",
-    "gc.min_upload_age=0s",
-];
+use crate::harness::{Output, SWEEP_AT_ONCE, Server, eventually};
 
 struct Mount(PathBuf);
 

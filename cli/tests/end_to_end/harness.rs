@@ -15,6 +15,15 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const SWEEP_AT_ONCE: [&str; 6] = [
+    "catalog.retention=0s",
+    "gc.sweep_enabled=true",
+    "gc.quarantine_age=0s",
+    "gc.max_stream_lifetime=0s",
+    "gc.grace=0s",
+    "gc.min_upload_age=0s",
+];
+
 /// The binary, untouched by the settings and credentials of whoever runs the tests.
 pub fn ysearch() -> Command {
     wrapped(&[])

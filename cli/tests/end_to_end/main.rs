@@ -17,6 +17,7 @@ mod push;
 mod refusals;
 mod roles;
 mod serve;
+mod stored;
 mod takeover;
 mod telemetry;
 mod tls;

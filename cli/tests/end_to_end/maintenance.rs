@@ -11,24 +11,16 @@ use serde_json::json;
 use crate::{
     cluster::{Cluster, Store, addresses},
     crashes::all_keys,
-    harness::{Server, eventually, files_under},
+    harness::{SWEEP_AT_ONCE, Server, eventually, files_under},
 };
 
-const EAGER: [&str; 9] = [
-    "compaction.fold_bytes=0",
-    "compaction.interval=100ms",
-    "compaction.min_age=0s",
-    "catalog.retention=0s",
-    "gc.sweep_enabled=true",
-    "gc.quarantine_age=0s",
-    "gc.max_stream_lifetime=0s",
-    "gc.grace=0s",
-    "gc.min_upload_age=0s",
-];
+const EAGER: [&str; 3] =
+    ["compaction.fold_bytes=0", "compaction.interval=100ms", "compaction.min_age=0s"];
 
 #[test]
 fn a_compactor_killed_at_any_step_loses_nothing_and_two_more_finish_the_job() {
-    let options: Vec<_> = EAGER.into_iter().flat_map(|setting| ["--set", setting]).collect();
+    let options: Vec<_> =
+        EAGER.into_iter().chain(SWEEP_AT_ONCE).flat_map(|setting| ["--set", setting]).collect();
     let cluster = Cluster::start(Store::folder(), &options);
     let control = addresses(&cluster.control);
     let compactor =
@@ -74,7 +66,10 @@ fn a_compactor_killed_at_any_step_loses_nothing_and_two_more_finish_the_job() {
 
 #[test]
 fn a_slow_stream_that_began_before_a_merge_and_a_sweep_ends_whole() {
-    let settings = EAGER.into_iter().chain(["gc.max_stream_lifetime=1h", "cache.memory_bytes=0"]);
+    let settings = EAGER
+        .into_iter()
+        .chain(SWEEP_AT_ONCE)
+        .chain(["gc.max_stream_lifetime=1h", "cache.memory_bytes=0"]);
     let options = settings.flat_map(|setting| ["--set", setting]);
     let server = Server::start(&Vec::from_iter(["serve"].into_iter().chain(options)));
     // Far more than the buffers between the server and the reader hold.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, Store, addresses},
-    harness::{Server, eventually, files_under},
+    harness::{SWEEP_AT_ONCE, Server, eventually, files_under},
 };
 
 const WORDS: [&str; 9] =
@@ -320,18 +320,8 @@ fn a_cursor_past_retention_or_a_drop_says_so() {
 
 #[test]
 fn a_sweep_takes_the_batches_cells_and_tables_that_nothing_needs() {
-    let horizons = [
-        "catalog.retention",
-        "gc.quarantine_age",
-        "gc.max_stream_lifetime",
-        "gc.grace",
-        "gc.min_upload_age",
-    ];
-    let settings = horizons.map(|name| format!("--set={name}=0s"));
-    let server = start(
-        &[&EAGER[..], &["--set=gc.sweep_enabled=true"], &settings.each_ref().map(String::as_str)]
-            .concat(),
-    );
+    let sweeping = SWEEP_AT_ONCE.map(|setting| ["--set", setting]);
+    let server = start(&[&EAGER, sweeping.as_flattened()].concat());
     for id in 0..3 {
         ask(&server, "POST", "campaigns", json!({"id": id, "query": "raft"}));
         server.push("n", [json!({"id": id, "body": "raft"})]);
