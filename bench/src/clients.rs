@@ -2,16 +2,21 @@
 
 use std::{
     io::{BufRead, BufReader},
+    process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tonic::{Response, transport::Channel};
 use ureq::Agent;
-use ysearch_proto::v1::{Query, SearchRequest, query::Form, search_client::SearchClient};
+use ysearch_proto::v1::{
+    Query, SearchRequest, SearchResponse, query::Form, search_client::SearchClient,
+};
 
-use crate::setup::CORPUS;
+use crate::{processes::binary, setup::CORPUS};
 
 pub const CLIENTS: usize = 8;
 
@@ -57,6 +62,52 @@ impl Http {
     }
 }
 
+pub struct Grpc {
+    runtime: Runtime,
+    channel: Channel,
+}
+
+impl Grpc {
+    pub fn connect(address: &str) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let channel =
+            runtime.block_on(Channel::from_shared(format!("http://{address}"))?.connect())?;
+        Ok(Self { runtime, channel })
+    }
+
+    pub fn call<T>(
+        &self,
+        call: impl AsyncFnOnce(Channel) -> tonic::Result<Response<T>>,
+    ) -> Result<T> {
+        Ok(self.runtime.block_on(call(self.channel.clone()))?.into_inner())
+    }
+
+    pub fn search(&self, request: SearchRequest) -> Result<SearchResponse> {
+        self.call(async |channel| SearchClient::new(channel).search(request).await)
+    }
+}
+
+pub fn language(text: &str) -> Option<Query> {
+    Some(Query { form: Some(Form::Language(text.into())) })
+}
+
+/// One of the binary's client commands, whose results nobody reads.
+pub fn command(address: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new(binary());
+    command.args(arguments).env("YSEARCH_SERVER", address).stdout(Stdio::null());
+    command
+}
+
+pub fn run_command(address: &str, arguments: &[&str]) -> Result<()> {
+    let output = command(address, arguments).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+pub fn corpus_path(rest: &str) -> String {
+    format!("/v1/namespaces/{CORPUS}{rest}")
+}
+
 pub fn search_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/search")
 }
@@ -75,16 +126,15 @@ pub fn over_http(address: &str, path: &str, body: fn(&str) -> Value) -> Result<C
 }
 
 pub fn over_grpc(address: &str) -> Result<Client> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut client = runtime.block_on(SearchClient::connect(format!("http://{address}")))?;
+    let grpc = Grpc::connect(address)?;
     Ok(Box::new(move |query| {
         let request = SearchRequest {
             namespace: CORPUS.to_owned(),
-            query: Some(Query { form: Some(Form::Language(query.to_owned())) }),
+            query: language(query),
             search_fields: vec!["body".to_owned()],
             ..<_>::default()
         };
-        Ok(runtime.block_on(client.search(request)).map(drop)?)
+        grpc.search(request).map(drop)
     }))
 }
 

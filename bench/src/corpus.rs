@@ -53,3 +53,9 @@ pub fn is_selected(row: &str) -> bool {
     let mut parts = env::args().skip(1).filter(|argument| !argument.starts_with('-')).peekable();
     parts.peek().is_none() || parts.any(|part| row.contains(&part))
 }
+
+pub type Row = (&'static str, fn() -> Result<()>);
+
+pub fn run_selected(rows: &[Row]) -> Result<()> {
+    rows.iter().filter(|(name, _)| is_selected(name)).try_for_each(|(_, run)| run())
+}

@@ -13,28 +13,34 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    clients::Http,
+    clients::{Http, in_threads},
     corpus,
     processes::{Server, free_addresses},
     setup,
 };
 
 pub const SEARCH_PATH: &str = "/corpus/_search";
+/// An analyzer that splits text as ours does.
+pub const OUR_TOKENS: &str = "words";
+const BULK_CLIENTS: usize = 2;
 const BULK_DOCUMENTS: usize = 10_000;
 /// It refuses to run as root.
 const NOBODY: u32 = 65534;
 
 pub fn start() -> Result<Server> {
-    let server = launch(&setup::kept("opensearch", |folder| load(&launch(folder)?))?)?;
+    let server = launch(&setup::kept("opensearch", |folder| fill(&launch(folder)?))?)?;
     wait_until_ready(&Http::new(&server.address), "/corpus")?;
     Ok(server)
 }
 
-pub fn launch(folder: &Path) -> Result<Server> {
+/// The conda environment that holds it, with Lucene and a JDK.
+pub fn prefix() -> Result<PathBuf> {
     let prefix = std::env::var_os("OPENSEARCH_PREFIX");
-    let prefix = PathBuf::from(
-        prefix.context("set OPENSEARCH_PREFIX to a conda environment with opensearch")?,
-    );
+    Ok(prefix.context("OPENSEARCH_PREFIX is not set; use bench/run")?.into())
+}
+
+pub fn launch(folder: &Path) -> Result<Server> {
+    let prefix = prefix()?;
     let (home, config) = (prefix.join("libexec/opensearch"), folder.join("config"));
     fs::create_dir_all(home.join("plugins"))?;
     fs::create_dir_all(config.join("jvm.options.d"))?;
@@ -77,14 +83,14 @@ fn wait_until_ready(http: &Http, index: &str) -> Result<()> {
     health().map(drop)
 }
 
-pub fn create_index(http: &Http) -> Result<()> {
+pub fn create_index(http: &Http, analyzer: &str) -> Result<()> {
     wait_until_ready(http, "")?;
-    let text = json!({"type": "text", "analyzer": "words"});
+    let text = json!({"type": "text", "analyzer": analyzer});
     let index = json!({
         "settings": {
             "number_of_shards": 1, "number_of_replicas": 0, "refresh_interval": -1,
             "requests.cache.enable": false, "queries.cache.enabled": false,
-            "analysis": {"analyzer": {"words": {"type": "pattern", "pattern": r"[^\p{L}\p{M}\p{N}]+"}}},
+            "analysis": {"analyzer": {OUR_TOKENS: {"type": "pattern", "pattern": r"[^\p{L}\p{M}\p{N}]+"}}},
         },
         "mappings": {"dynamic": false, "properties": {
             "title": text, "body": text, "source": {"type": "keyword"}, "words": {"type": "long"},
@@ -93,17 +99,28 @@ pub fn create_index(http: &Http) -> Result<()> {
     http.text("PUT", "/corpus", &index.to_string()).map(drop)
 }
 
-fn load(server: &Server) -> Result<()> {
+/// Two clients send bulk requests, and then all is made searchable.
+pub fn load(server: &Server, lines: &[&str]) -> Result<()> {
+    let send = |client| {
+        let http = Http::new(&server.address);
+        for lines in lines.chunks(BULK_DOCUMENTS).skip(client).step_by(BULK_CLIENTS) {
+            let bulk = lines.iter().flat_map(|line| ["{\"index\":{}}\n", line, "\n"]);
+            let reply =
+                http.json("POST", "/corpus/_bulk?filter_path=errors", &String::from_iter(bulk))?;
+            ensure!(reply["errors"] == false, "OpenSearch refused a document");
+        }
+        Ok(())
+    };
+    in_threads(BULK_CLIENTS, send)?;
+    Http::new(&server.address).text("POST", "/corpus/_refresh", "").map(drop)
+}
+
+fn fill(server: &Server) -> Result<()> {
     let http = Http::new(&server.address);
-    create_index(&http)?;
-    for lines in Vec::from_iter(corpus::read("corpus.jsonl")?.lines()).chunks(BULK_DOCUMENTS) {
-        let bulk = lines.iter().flat_map(|line| ["{\"index\":{}}\n", line, "\n"]);
-        let reply =
-            http.json("POST", "/corpus/_bulk?filter_path=errors", &String::from_iter(bulk))?;
-        ensure!(reply["errors"] == false, "OpenSearch refused a document");
-    }
+    create_index(&http, OUR_TOKENS)?;
+    load(server, &Vec::from_iter(corpus::read("corpus.jsonl")?.lines()))?;
     // As many segments as a default push leaves us, at most.
-    for step in ["_refresh", "_forcemerge?max_num_segments=13", "_refresh", "_flush"] {
+    for step in ["_forcemerge?max_num_segments=13", "_refresh", "_flush"] {
         http.text("POST", &format!("/corpus/{step}"), "")?;
     }
     Ok(())

@@ -31,10 +31,14 @@ pub fn binary() -> PathBuf {
     std::env::var_os("YSEARCH").unwrap_or_else(built).into()
 }
 
+pub fn script(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
 /// A script of this folder, in the environment that `bench/run` has put on the `PATH`.
-pub fn python(script: &str) -> Command {
+pub fn python(name: &str) -> Command {
     let mut command = Command::new("python3");
-    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+    command.arg(script(name));
     command
 }
 
@@ -121,6 +125,10 @@ impl Server {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         Ok(peak.context("no VmHWM")?.trim().parse::<f64>()? * 1024.0 / 1e6)
+    }
+
+    pub fn open_files(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.child.id()))?.count())
     }
 
     pub fn resident_megabytes(&self) -> Result<f64> {

@@ -4,23 +4,23 @@ use std::{
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::{
-    clients::Http,
+    clients::{Http, run_command},
     corpus,
-    processes::{Server, binary, free_addresses, ysearch},
+    processes::{Minio, Server, free_addresses, start_members, ysearch},
 };
 
 pub const CORPUS: &str = "corpus";
 
 /// A folder that `fill` has filled, in this run or an earlier one.
 pub fn kept(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let folder = corpus::path("serving")?.join(name);
+    let folder = corpus::path("kept")?.join(name);
     if !folder.join("filled").exists() {
         drop(fs::remove_dir_all(&folder));
         fs::create_dir_all(&folder)?;
@@ -28,6 +28,18 @@ pub fn kept(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBu
         fs::write(folder.join("filled"), "")?;
     }
     Ok(folder)
+}
+
+/// On the disk that holds the benchmarks' data.
+pub fn scratch() -> Result<TempDir> {
+    Ok(TempDir::new_in(corpus::path("")?)?)
+}
+
+/// The files below a folder, and their bytes.
+pub fn usage(folder: &Path) -> (u64, u64) {
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let files = entries.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file());
+    files.fold((0, 0), |(count, bytes), file| (count + 1, bytes + file.len()))
 }
 
 pub fn start(
@@ -61,10 +73,7 @@ pub fn push_as(server: &Server, namespace: &str, schema: &str, file: &Path) -> R
         &format!("/v1/namespaces/{namespace}/schema"),
         schema,
     )?;
-    let mut push = Command::new(binary());
-    push.args(["push", "--server", &format!("http://{}", server.address), namespace]).arg(file);
-    ensure!(push.stdout(Stdio::null()).status()?.success(), "the push failed");
-    Ok(())
+    run_command(&server.address, &["push", namespace, &file.to_string_lossy()])
 }
 
 /// The data folder of a `serve` that took the corpus with its default settings.
@@ -81,6 +90,37 @@ pub fn queries(class: Option<&str>) -> Result<Vec<String>> {
         .collect())
 }
 
+/// Three control members, two builders, a worker and a coordinator.
+pub struct Cluster {
+    pub coordinator: Server,
+    pub builders: [Server; 2],
+    pub members: Vec<Server>,
+    _worker: Server,
+}
+
+impl Cluster {
+    /// Its bucket is a folder, unless it is given MinIO's address.
+    pub fn start(folder: &Path, minio: Option<&str>) -> Result<Self> {
+        let members = start_members(folder, minio)?;
+        let store = minio.map_or_else(|| folder.join("bucket"), |_| Minio::STORE.into());
+        let start = |role: &str, name: &str, arguments: &[&str]| {
+            start(role, &folder.join(name), &store, |command| {
+                command.args(arguments).envs(minio.map(Minio::environment).into_iter().flatten());
+            })
+        };
+        let control = ["--control", &addresses(&members)];
+        let builders = [start("builder", "a", &control)?, start("builder", "b", &control)?];
+        let worker = start("worker", "worker", &[])?;
+        let others = ["--builders", &addresses(&builders), "--workers", &worker.address];
+        let coordinator = start("coordinator", "coordinator", &[&control[..], &others].concat())?;
+        Ok(Self { coordinator, builders, members, _worker: worker })
+    }
+}
+
+fn addresses(servers: &[Server]) -> String {
+    Vec::from_iter(servers.iter().map(|server| &*server.address)).join(",")
+}
+
 /// A coordinator and workers that have never read anything.
 pub struct Readers {
     pub coordinator: Server,
@@ -94,13 +134,12 @@ impl Readers {
         store: impl AsRef<OsStr>,
         more: impl Fn(&mut Command),
     ) -> Result<Self> {
-        let data = tempfile::tempdir_in(corpus::path("serving")?)?;
+        let data = scratch()?;
         let worker =
             |number| start("worker", &data.path().join(format!("{number}")), &store, &more);
         let workers = (0..workers).map(worker).collect::<Result<Vec<_>>>()?;
-        let addresses = Vec::from_iter(workers.iter().map(|worker| &*worker.address)).join(",");
         let coordinator = start("coordinator", data.path(), &store, |command| {
-            more(command.args(["--workers", &addresses]));
+            more(command.args(["--workers", &addresses(&workers)]));
         })?;
         Ok(Self { coordinator, workers, _data: data })
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use tantivy::{
-    Index, TantivyDocument, doc,
+    Index, IndexWriter, TantivyDocument, doc,
     indexer::NoMergePolicy,
     schema::{FAST, Field, INDEXED, STORED, STRING, Schema, TEXT},
     tokenizer::{PreTokenizedStream, PreTokenizedString, Token, Tokenizer},
@@ -51,10 +51,22 @@ impl Tokenizer for OurAnalyzer {
     }
 }
 
-pub fn fill(index: &Index, segment_sizes: &[u32]) -> Result<()> {
+/// It merges only when it is told to.
+pub fn writer(index: &Index) -> Result<IndexWriter> {
     index.tokenizers().register("default", OurAnalyzer);
-    let mut writer = index.writer_with_num_threads(1, 1 << 30)?;
+    let writer = index.writer_with_num_threads(1, 1 << 30)?;
     writer.set_merge_policy(Box::new(NoMergePolicy));
+    Ok(writer)
+}
+
+/// Into one segment. Gives its documents.
+pub fn merge(index: &Index) -> Result<u32> {
+    let merged = writer(index)?.merge(&index.searchable_segment_ids()?).wait()?;
+    Ok(merged.map_or(0, |merged| merged.num_docs()))
+}
+
+pub fn fill(index: &Index, segment_sizes: &[u32]) -> Result<()> {
+    let mut writer = writer(index)?;
     let (corpus, (_, fields)) = (corpus::read("corpus.jsonl")?, schema());
     let mut lines = corpus.lines();
     for &size in segment_sizes {

@@ -8,9 +8,9 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::json;
 use tempfile::TempDir;
-use ysearch_bench::clients::{Http, Latencies};
+use ysearch_bench::clients::{Http, Latencies, corpus_path};
 
-use crate::{ARTICLES, articles, feed, path, push_and_match, serve, stored};
+use crate::{ARTICLES, articles, feed, push_and_match, serve, stored};
 
 const PUSHES: usize = 1024;
 const TIMED_PUSHES: usize = 200;
@@ -23,13 +23,13 @@ pub fn campaigns() -> Result<()> {
     for count in [100_000, 1_000_000] {
         let (data, articles) = (TempDir::new()?, articles()?);
         let (server, http) = serve(data.path(), &crate::campaigns(count)?)?;
-        http.text("POST", &path("/percolate"), &articles[0])?;
+        http.text("POST", &corpus_path("/percolate"), &articles[0])?;
         let loading = server.cpu_time()?.as_secs_f64();
         let matching = push_and_match(&server, data.path(), &articles)?.as_secs_f64();
         let before = server.cpu_time()?;
         articles[..1000]
             .iter()
-            .try_for_each(|it| http.text("POST", &path("/percolate"), it).map(drop))?;
+            .try_for_each(|it| http.text("POST", &corpus_path("/percolate"), it).map(drop))?;
         let (each, peak) = ((server.cpu_time()? - before).as_millis(), server.peak_megabytes()?);
         println!(
             "| {count} | {loading:.1} | {} | {matching:.1} | {each} | {peak:.0} |",
@@ -46,7 +46,7 @@ pub fn cells() -> Result<()> {
     println!("\n| Pushes of a campaign and an article | Cells for each article |\n|--:|--:|");
     for (pushes, (campaign, article)) in (1..=PUSHES).zip(campaigns.iter().zip(articles.chunks(1)))
     {
-        http.text("POST", &path("/campaigns"), &campaign.to_string())?;
+        http.text("POST", &corpus_path("/campaigns"), &campaign.to_string())?;
         push_and_match(&server, data.path(), article)?;
         if [16, 64, 256, PUSHES].contains(&pushes) {
             println!(
@@ -63,16 +63,17 @@ pub fn latency() -> Result<()> {
     campaigns.push(json!({"id": "everything", "query": "*"}));
     let ((server, http), mut times) = (serve(data.path(), &campaigns)?, Vec::new());
     let (reader, mut page) =
-        (Http::new(&server.address), http.json("GET", &path("/matches/feed"), "")?);
+        (Http::new(&server.address), http.json("GET", &corpus_path("/matches/feed"), "")?);
     for article in &articles()?[..TIMED_PUSHES] {
-        let next = path(&format!(
+        let next = corpus_path(&format!(
             "/matches/feed?limit=10000&wait=30s&after={}",
             page["cursor"].as_str().unwrap_or_default()
         ));
         let (read, published) = thread::scope(|scope| {
             let read = scope.spawn(|| (reader.json("GET", &next, ""), Instant::now()));
             thread::sleep(Duration::from_millis(20));
-            let published = http.text("POST", &path("/documents"), article).map(|_| Instant::now());
+            let published =
+                http.text("POST", &corpus_path("/documents"), article).map(|_| Instant::now());
             (read.join().expect("a request does not panic"), published)
         });
         page = read.0?;

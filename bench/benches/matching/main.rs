@@ -15,16 +15,14 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use ysearch_bench::{
-    clients::Http,
-    corpus::{self, is_selected},
+    clients::{Http, corpus_path},
+    corpus::{self, Row, run_selected},
     processes::{Server, python},
     setup::{self, CORPUS},
 };
 
 /// The generator draws no campaign from these first documents.
 const ARTICLES: usize = 20_000;
-
-type Row = (&'static str, fn() -> Result<()>);
 
 const ROWS: [Row; 4] = [
     ("percolator", percolator::run),
@@ -34,11 +32,7 @@ const ROWS: [Row; 4] = [
 ];
 
 fn main() -> Result<()> {
-    ROWS.iter().filter(|(name, _)| is_selected(name)).try_for_each(|(_, run)| run())
-}
-
-fn path(rest: &str) -> String {
-    format!("/v1/namespaces/{CORPUS}{rest}")
+    run_selected(&ROWS)
 }
 
 fn articles() -> Result<Vec<String>> {
@@ -69,8 +63,8 @@ fn serve(data: &Path, campaigns: &[Value]) -> Result<(Server, Http)> {
     let eager = |command: &mut _| setup::set(command, &["matching.interval=50ms"]);
     let server = setup::start("serve", data, data.join("bucket"), eager)?;
     let http = Http::new(&server.address);
-    http.text("PUT", &path("/schema"), &corpus::schema(true))?;
-    http.text("POST", &path("/campaigns"), &serde_json::to_string(campaigns)?)?;
+    http.text("PUT", &corpus_path("/schema"), &corpus::schema(true))?;
+    http.text("POST", &corpus_path("/campaigns"), &serde_json::to_string(campaigns)?)?;
     Ok((server, http))
 }
 
@@ -82,7 +76,7 @@ fn stored(data: &Path, folder: &str) -> Vec<PathBuf> {
 /// The server's CPU time from a push until its table is written, the push's own included.
 fn push_and_match(server: &Server, data: &Path, articles: &[String]) -> Result<Duration> {
     let (before, tables) = (server.cpu_time()?, stored(data, "tables").len());
-    Http::new(&server.address).text("POST", &path("/documents"), &articles.join("\n"))?;
+    Http::new(&server.address).text("POST", &corpus_path("/documents"), &articles.join("\n"))?;
     while stored(data, "tables").len() == tables {
         sleep(Duration::from_millis(5));
     }
@@ -93,7 +87,8 @@ fn push_and_match(server: &Server, data: &Path, articles: &[String]) -> Result<D
 fn feed(http: &Http) -> Result<Vec<Value>> {
     let (mut entries, mut after) = (Vec::new(), String::new());
     loop {
-        let mut page = http.json("GET", &path(&format!("/matches/feed?limit=10000{after}")), "")?;
+        let mut page =
+            http.json("GET", &corpus_path(&format!("/matches/feed?limit=10000{after}")), "")?;
         after = format!("&after={}", page["cursor"].as_str().unwrap_or_default());
         match page["matches"].take() {
             Value::Array(found) if !found.is_empty() => entries.extend(found),

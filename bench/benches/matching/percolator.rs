@@ -8,9 +8,14 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use ysearch_bench::{clients::Http, corpus, opensearch, processes::Server, table::Table};
+use ysearch_bench::{
+    clients::{Http, corpus_path},
+    corpus, opensearch,
+    processes::Server,
+    table::Table,
+};
 
-use crate::{articles, campaigns, feed, path, push_and_match, serve};
+use crate::{articles, campaigns, feed, push_and_match, serve};
 
 const CAMPAIGNS: usize = 100_000;
 const SINGLES: usize = 4000;
@@ -101,7 +106,7 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn percolate_ours(http: &Http, lot: &[String]) -> Result<Matches> {
-    let reply = http.json("POST", &path("/percolate"), &lot.join("\n"))?;
+    let reply = http.json("POST", &corpus_path("/percolate"), &lot.join("\n"))?;
     let pairs = |result: &Value| {
         Vec::from_iter(
             items(&result["campaigns"]).map(|it| (text(&it["id"]), text(&result["key"]))),
@@ -132,7 +137,7 @@ fn percolate_theirs(http: &Http, lot: &[String]) -> Result<Matches> {
 fn load(folder: &std::path::Path, campaigns: &[Value]) -> Result<Server> {
     let server = opensearch::launch(folder)?;
     let http = Http::new(&server.address);
-    opensearch::create_index(&http)?;
+    opensearch::create_index(&http, opensearch::OUR_TOKENS)?;
     http.text("PUT", "/corpus/_mapping", r#"{"properties": {"query": {"type": "percolator"}}}"#)?;
     for campaigns in campaigns.chunks(10_000) {
         let lines = campaigns.iter().map(|campaign| {

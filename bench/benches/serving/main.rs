@@ -5,17 +5,17 @@
 
 mod cold;
 mod fan_out;
+mod interfaces;
 mod streams;
 mod tenants;
 mod throughput;
 
 use anyhow::Result;
-use ysearch_bench::corpus::is_selected;
+use ysearch_bench::corpus::{Row, run_selected};
 
-type Row = (&'static str, fn() -> Result<()>);
-
-const ROWS: [Row; 6] = [
+const ROWS: [Row; 7] = [
     ("throughput", throughput::run),
+    ("interfaces", interfaces::run),
     ("fan-out", fan_out::run),
     ("cold", cold::run),
     ("namespaces", tenants::in_turn),
@@ -24,5 +24,5 @@ const ROWS: [Row; 6] = [
 ];
 
 fn main() -> Result<()> {
-    ROWS.iter().filter(|(name, _)| is_selected(name)).try_for_each(|(_, run)| run())
+    run_selected(&ROWS)
 }

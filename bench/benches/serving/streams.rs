@@ -13,7 +13,6 @@ use serde::Deserialize;
 use serde_json::json;
 use ysearch_bench::{
     clients::{Http, search_path},
-    corpus,
     setup::{self, CORPUS, Readers},
 };
 
@@ -71,7 +70,7 @@ fn walk(http: &Http, mut each: impl FnMut(usize, Hit) -> Result<()>) -> Result<u
 
 pub fn run() -> Result<()> {
     // Objects never change, so links make a copy that can be written to. `serve` recovers from it.
-    let data = tempfile::tempdir_in(corpus::path("serving")?)?;
+    let data = setup::scratch()?;
     ensure!(
         Command::new("cp")
             .arg("-al")

@@ -1,12 +1,13 @@
 //! Documents per CPU-second into segments in memory. Ours start as JSON text, and tantivy's as
 //! documents that are already parsed.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use tantivy::{Index, directory::RamDirectory};
 use ysearch_bench::{
     corpus::{self, Article, SEGMENT_DOCUMENTS},
+    setup::usage,
     table::Table,
     tantivy_corpus,
     timing::cpu_time,
@@ -23,7 +24,7 @@ struct Spent {
     bytes: u64,
 }
 
-pub fn run() -> Result<()> {
+pub fn run(lucene_index: &Path) -> Result<()> {
     let corpus = corpus::read("corpus.jsonl")?;
     let lines: Vec<_> = corpus.lines().collect();
     let (mut theirs, mut ours) = (Spent::default(), [Spent::default(), Spent::default()]);
@@ -40,8 +41,11 @@ pub fn run() -> Result<()> {
     for (ours, (matching, target)) in ours.iter().zip([("off", Some(2.0)), ("on", None)]) {
         let name = format!("documents per CPU-second, matching {matching}");
         table.rate(&name, rate(ours), rate(&theirs), target);
-        let [ours, theirs] = [ours, &theirs].map(|spent| spent.bytes as f64 / 1e6);
-        table.cost(&format!("MB, matching {matching}"), ours, theirs, None);
+    }
+    let table = Table::beside("MB", &["tantivy", "Lucene"]);
+    let theirs = [theirs.bytes, usage(lucene_index).1].map(|bytes| bytes as f64 / 1e6);
+    for (ours, (name, target)) in ours.iter().zip([("matching off", 1.0), ("matching on", 0.8)]) {
+        table.least_cost(name, ours.bytes as f64 / 1e6, &theirs, Some(target));
     }
     Ok(())
 }

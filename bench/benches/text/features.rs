@@ -14,16 +14,15 @@ use tantivy::{
     tokenizer::TokenizerManager,
 };
 use ysearch_bench::{
+    clients::language,
     corpus::{self, Article},
+    setup::CORPUS,
     table::Table,
-    timing::wall_time,
+    timing::{best_of, wall_time},
 };
 use ysearch_proto::v1::{self, FieldNames, SearchRequest, SearchResponse, query::Form};
 
-use crate::{
-    search::mean_microseconds,
-    served::{NAMESPACE, Served},
-};
+use crate::served::Served;
 
 const QUERIES: usize = 100;
 const SET_VALUES: usize = 100_000;
@@ -73,9 +72,10 @@ pub fn run(served: &Served, peer: &Searcher) -> Result<()> {
     for (name, inputs, case) in rows() {
         let cases =
             inputs.texts()?.iter().map(|text| case(peer, text)).collect::<Result<Vec<_>>>()?;
+        let grpc = served.connect()?;
         for Case { request, ours, theirs } in &cases {
             let fields = Some(FieldNames { names: vec!["words".into()] });
-            let reply = served.search(SearchRequest { fields, ..request.clone() })?;
+            let reply = grpc.search(SearchRequest { fields, ..request.clone() })?;
             let (ours, theirs) = (ours(&reply).context("another reply")?, theirs()?);
             ensure!(
                 ours == theirs,
@@ -83,10 +83,12 @@ pub fn run(served: &Served, peer: &Searcher) -> Result<()> {
                 request.query
             );
         }
-        let ours = mean_microseconds(&cases, |case| {
-            Ok(Duration::from_secs_f64(served.search(case.request.clone())?.took_ms / 1e3))
-        })?;
-        let theirs = mean_microseconds(&cases, |case| Ok(wall_time(&case.theirs).1))?;
+        let took = |case: &Case<'_>| {
+            Ok(((), Duration::from_secs_f64(grpc.search(case.request.clone())?.took_ms / 1e3)))
+        };
+        let (_, ours) = best_of(|| cases.iter().map(took).collect())?;
+        let (_, theirs) =
+            best_of(|| Ok(cases.iter().map(|case| wall_time(&case.theirs)).collect()))?;
         table.cost(name, ours, theirs, Some(1.0));
     }
     Ok(())
@@ -108,8 +110,8 @@ impl Inputs {
 
 fn request(query: &str) -> SearchRequest {
     SearchRequest {
-        namespace: NAMESPACE.into(),
-        query: Some(v1::Query { form: Some(Form::Language(query.into())) }),
+        namespace: CORPUS.into(),
+        query: language(query),
         search_fields: vec!["body".into()],
         fields: Some(FieldNames::default()),
         ..SearchRequest::default()
@@ -225,7 +227,12 @@ fn fuzzy<'a>(peer: &'a Searcher, word: &str) -> Result<Case<'a>> {
 fn large_filter<'a>(peer: &'a Searcher, text: &str) -> Result<Case<'a>> {
     let key = |line| Ok(serde_json::from_str::<Article>(line)?.id);
     let corpus = corpus::read("corpus.jsonl")?;
-    let keys = corpus.lines().step_by(12).take(SET_VALUES).map(key).collect::<Result<Vec<_>>>()?;
+    let keys = corpus
+        .lines()
+        .step_by((corpus.lines().count() / SET_VALUES).max(1))
+        .take(SET_VALUES)
+        .map(key)
+        .collect::<Result<Vec<_>>>()?;
     let tree = json!({"in": {"field": "id", "values": keys}}).to_string();
     let (filter, id) =
         (Some(v1::Query { form: Some(Form::TreeJson(tree)) }), peer.schema().get_field("id")?);

@@ -9,10 +9,14 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
-use ysearch_bench::{corpus, processes::python};
+use ysearch_bench::{
+    corpus,
+    processes::python,
+    setup::{self, CORPUS},
+};
 use ysearch_proto::v1::{SearchRequest, VectorQuery};
 
-use crate::served::{NAMESPACE, Served};
+use crate::served::Served;
 
 #[derive(Deserialize)]
 struct Topic {
@@ -55,15 +59,13 @@ pub fn run() -> Result<()> {
 }
 
 fn load(analyzer: &str) -> Result<Served> {
-    let (served, schema) =
-        (Served::start("judged-data")?, corpus::path("judged-data/schema.json")?);
+    let served = Served::start()?;
     let fields = json!([
         {"name": "body", "type": "text", "analyzer": analyzer},
         {"name": "embedding", "type": "vector", "dimensions": 384},
     ]);
-    fs::write(&schema, json!({"unknown_fields": "ignore", "fields": fields}).to_string())?;
-    served.run(&["schema", "apply", NAMESPACE, &schema.to_string_lossy()])?;
-    served.push(&corpus::path("judged-docs.jsonl")?)?;
+    let schema = json!({"unknown_fields": "ignore", "fields": fields}).to_string();
+    setup::push_as(&served.server, CORPUS, &schema, &corpus::path("judged-docs.jsonl")?)?;
     Ok(served)
 }
 
@@ -72,13 +74,13 @@ fn ndcg(
     [by_text, by_vector]: [bool; 2],
     relevant: &HashMap<&str, HashSet<&str>>,
 ) -> Result<f64> {
-    let (mut sum, mut topics) = (0.0, 0);
+    let (grpc, mut sum, mut topics) = (served.connect()?, 0.0, 0);
     for line in corpus::read("judged-queries.jsonl")?.lines() {
         let Topic { id, text, embedding: values } = serde_json::from_str(line)?;
         let Some(relevant) = relevant.get(&*id) else { continue };
         let vector = VectorQuery { field: "embedding".into(), values, ..VectorQuery::default() };
-        let reply = served.search(SearchRequest {
-            namespace: NAMESPACE.into(),
+        let reply = grpc.search(SearchRequest {
+            namespace: CORPUS.into(),
             text: by_text.then_some(text),
             vector: by_vector.then_some(vector),
             ..SearchRequest::default()

@@ -1,81 +1,77 @@
 //! The release binary's `serve`, filled by its `push`, under default settings.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Result, ensure};
-use tokio::runtime::Runtime;
-use tonic::transport::Channel;
+use anyhow::Result;
+use serde_json::json;
+use tempfile::TempDir;
 use ysearch_bench::{
+    clients::{Grpc, Http, corpus_path, language, run_command},
     corpus,
-    processes::{self, Server},
-    timing::wall_time,
+    processes::Server,
+    setup::{self, CORPUS},
 };
-use ysearch_proto::v1::{
-    FieldNames, Query, SearchRequest, SearchResponse, query::Form, search_client::SearchClient,
+use ysearch_proto::v1::{FieldNames, SearchRequest, SearchResponse};
+
+use crate::{
+    layout::{Layout, deleted_keys},
+    workload::{Answer, Contender, Timed, Workload},
 };
-
-use crate::search::Workload;
-
-pub const NAMESPACE: &str = "corpus";
 
 pub struct Served {
     pub server: Server,
-    pub bucket: PathBuf,
-    runtime: Runtime,
-    client: SearchClient<Channel>,
+    data: TempDir,
 }
 
 impl Served {
-    /// On an empty data folder of that name.
-    pub fn start(name: &str) -> Result<Self> {
-        let data = corpus::path(name)?;
-        if data.exists() {
-            fs::remove_dir_all(&data)?;
+    pub fn start() -> Result<Self> {
+        let data = setup::scratch()?;
+        let server = setup::serve(data.path())?;
+        Ok(Self { server, data })
+    }
+
+    pub fn bucket(&self) -> PathBuf {
+        self.data.path().join("bucket")
+    }
+
+    /// From the layout before it.
+    pub fn change_to(&self, layout: Layout) -> Result<()> {
+        match layout {
+            Layout::Pushed => setup::push(&self.server, CORPUS, &corpus::path("corpus.jsonl")?),
+            Layout::Merged => run_command(&self.server.address, &["compact", CORPUS, "--full"]),
+            Layout::Thinned => {
+                let keys = json!({"keys": deleted_keys()?}).to_string();
+                Http::new(&self.server.address)
+                    .text("POST", &corpus_path("/delete"), &keys)
+                    .map(drop)
+            }
         }
-        fs::create_dir(&data)?;
-        let ([address], bucket) = (processes::free_addresses()?, data.join("bucket"));
-        let server =
-            Server::start(processes::ysearch("serve", &address, &data, &bucket), &address, &data)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = runtime.block_on(SearchClient::connect(format!("http://{address}")))?;
-        Ok(Self { server, bucket, runtime, client })
     }
 
-    /// Runs a client command to its end.
-    pub fn run(&self, arguments: &[&str]) -> Result<Duration> {
-        let mut command = Command::new(processes::binary());
-        command.args(arguments).env("YSEARCH_SERVER", format!("http://{}", self.server.address));
-        let (output, time) = wall_time(|| command.output());
-        let output = output?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(time)
-    }
-
-    pub fn push(&self, file: &Path) -> Result<Duration> {
-        self.run(&["push", NAMESPACE, &file.to_string_lossy()])
-    }
-
-    pub fn search(&self, request: SearchRequest) -> Result<SearchResponse> {
-        Ok(self.runtime.block_on(self.client.clone().search(request))?.into_inner())
+    /// One that lies unused answers no ping, and is closed.
+    pub fn connect(&self) -> Result<Grpc> {
+        Grpc::connect(&self.server.address)
     }
 }
 
-/// It asks for keys and scores, and no stored field.
-pub fn request(query: &str, workload: &Workload) -> SearchRequest {
-    let language = |text: &str| Query { form: Some(Form::Language(text.into())) };
-    SearchRequest {
-        namespace: NAMESPACE.into(),
-        query: Some(language(query)),
-        filter: workload.filter.map(language),
-        search_fields: workload.fields.iter().map(|&field| field.into()).collect(),
-        limit: Some(workload.limit as u64),
-        count: workload.count,
-        fields: Some(FieldNames::default()),
-        ..SearchRequest::default()
+/// Its time is the server's own figure, for keys and scores and no stored field.
+impl Contender for Served {
+    fn pass(&mut self, queries: &[String], workload: &Workload) -> Result<Vec<Timed>> {
+        let grpc = self.connect()?;
+        let ask = |query: &String| {
+            let SearchResponse { hits, total, took_ms, .. } = grpc.search(SearchRequest {
+                namespace: CORPUS.into(),
+                query: language(query),
+                filter: workload.filter.as_deref().and_then(language),
+                search_fields: workload.fields.iter().map(|&field| field.into()).collect(),
+                limit: Some(workload.limit as u64),
+                count: workload.count,
+                fields: Some(FieldNames::default()),
+                ..SearchRequest::default()
+            })?;
+            let scores = hits.iter().map(|hit| hit.score).collect();
+            Ok((Answer { scores, total }, Duration::from_secs_f64(took_ms / 1e3)))
+        };
+        queries.iter().map(ask).collect()
     }
 }

@@ -7,7 +7,6 @@ use std::{process::Command, time::Instant};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use ysearch_bench::{
     clients::Http,
     corpus,
@@ -53,7 +52,7 @@ fn main() -> Result<()> {
         "\nfaiss does best with {probes} probes of {cells} cells, built in {build_s:.0} CPU-seconds."
     );
 
-    let folder = TempDir::new_in(corpus::path("")?)?;
+    let folder = setup::scratch()?;
     let minio = Minio::start(folder.path())?;
     let server = setup::start("serve", &folder.path().join("serve"), Minio::STORE, |command| {
         command.envs(Minio::environment(&minio.0.address));

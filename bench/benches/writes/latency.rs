@@ -9,11 +9,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use ysearch_bench::{
-    clients::Http, corpus, opensearch, processes::start_members, setup, table::Table,
+    clients::{Http, corpus_path},
+    corpus, opensearch,
+    setup::{self, Cluster},
+    table::Table,
 };
 use ysearch_service::control::{Control, ControlClient};
 
-use crate::{describe, path, sorted, write};
+use crate::{describe, sorted, write};
 
 const KILLS: usize = 10;
 /// The JVM gets this many writes before any is timed, and so do we.
@@ -22,20 +25,9 @@ const TIMED_WRITES: usize = 1000;
 
 pub fn takeover() -> Result<()> {
     let folder = TempDir::new()?;
-    let (members, bucket) = (start_members(folder.path(), None)?, folder.path().join("bucket"));
-    let control = Vec::from_iter(members.iter().map(|member| member.address.clone()));
-    let start = |role: &str, name: &str, arguments: &[&str]| {
-        setup::start(role, &folder.path().join(name), &bucket, |command| {
-            _ = command.args(arguments)
-        })
-    };
-    let to_control = ["--control", &control.join(",")];
-    let mut builders = [start("builder", "a", &to_control)?, start("builder", "b", &to_control)?];
-    let worker = start("worker", "worker", &[])?;
-    let to_builders = format!("{},{}", builders[0].address, builders[1].address);
-    let peers = [&to_control[..], &["--builders", &to_builders, "--workers", &worker.address]];
-    let coordinator = start("coordinator", "coordinator", &peers.concat())?;
-
+    let mut cluster = Cluster::start(folder.path(), None)?;
+    let control = Vec::from_iter(cluster.members.iter().map(|member| member.address.clone()));
+    let Cluster { coordinator, builders, .. } = &mut cluster;
     let (http, runtime) = (Http::new(&coordinator.address), tokio::runtime::Runtime::new()?);
     let (client, mut times) =
         (runtime.block_on(async { ControlClient::connect(control) })?, Vec::new());
@@ -88,7 +80,7 @@ pub fn searchable() -> Result<()> {
         let data = TempDir::new()?;
         let server = setup::serve(data.path())?;
         let http = Http::new(&server.address);
-        http.text("PUT", &path("/schema"), &corpus::schema(true))?;
+        http.text("PUT", &corpus_path("/schema"), &corpus::schema(true))?;
         let count = |word: &str| {
             let request = json!({"query": format!("title:{word}"), "count": true});
             Ok(http.search(setup::CORPUS, &request)?["total"].take())
@@ -98,7 +90,7 @@ pub fn searchable() -> Result<()> {
     let theirs = {
         let server = opensearch::launch(folder.path())?;
         let http = Http::new(&server.address);
-        opensearch::create_index(&http)?;
+        opensearch::create_index(&http, opensearch::OUR_TOKENS)?;
         let put = |document: &str| {
             let bulk = format!("{{\"index\":{{}}}}\n{document}\n");
             let reply =
@@ -138,7 +130,7 @@ pub fn during_a_merge() -> Result<()> {
     let started = Instant::now();
     let (beside, merged) = thread::scope(|scope| {
         let merge = scope.spawn(|| {
-            Http::new(&server.address).json("POST", &path("/compact"), r#"{"full": true}"#)
+            Http::new(&server.address).json("POST", &corpus_path("/compact"), r#"{"full": true}"#)
         });
         let beside = updates.take_while(|_| !merge.is_finished()).collect::<Result<Vec<_>>>();
         (beside, merge.join().expect("a request does not panic"))

@@ -3,8 +3,10 @@
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark reads the real clock")]
 
+mod growth;
+mod hour;
 mod latency;
-mod merge;
+mod load;
 mod s3;
 mod years;
 
@@ -12,37 +14,32 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use ysearch_bench::{
-    clients::{Http, Latencies},
-    corpus::is_selected,
-    setup,
+    clients::{Http, Latencies, corpus_path},
+    corpus::{Row, run_selected},
 };
 
-type Row = (&'static str, fn() -> Result<()>);
-
-const ROWS: [Row; 9] = [
+const ROWS: [Row; 11] = [
+    ("load", load::run),
     ("round-trips", s3::round_trips),
     ("bytes", s3::bytes_per_update),
     ("takeover", latency::takeover),
     ("searchable", latency::searchable),
     ("merging", latency::during_a_merge),
-    ("compact", merge::beside_tantivy),
-    ("ten-times", merge::ten_times),
+    ("compact", growth::merge_beside_tantivy),
+    ("ten-times", growth::ten_times),
     ("trickle", years::trickle),
     ("rewrites", years::rewrites),
+    ("hour", hour::run),
 ];
 
 fn main() -> Result<()> {
-    ROWS.iter().filter(|(name, _)| is_selected(name)).try_for_each(|(_, run)| run())
-}
-
-fn path(rest: &str) -> String {
-    format!("/v1/namespaces/{}{rest}", setup::CORPUS)
+    run_selected(&ROWS)
 }
 
 /// How long it takes until the documents are published.
 fn write(http: &Http, documents: &str) -> Result<Duration> {
     let started = Instant::now();
-    let reply = http.json("POST", &path("/documents"), documents)?;
+    let reply = http.json("POST", &corpus_path("/documents"), documents)?;
     ensure!(reply["state"] == "published" && reply["superseded"] == 0, "{reply}");
     Ok(started.elapsed())
 }
@@ -55,5 +52,5 @@ fn sorted(times: &[Duration]) -> Latencies {
 
 /// One figure of `namespace describe`.
 fn describe(http: &Http, name: &str) -> Result<u64> {
-    Ok(http.json("GET", &path(""), "")?[name].as_u64().unwrap_or_default())
+    Ok(http.json("GET", &corpus_path(""), "")?[name].as_u64().unwrap_or_default())
 }

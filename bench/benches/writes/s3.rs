@@ -13,14 +13,14 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 use ysearch_bench::{
-    clients::Http,
+    clients::{Http, corpus_path},
     corpus,
     processes::{Minio, Server},
     setup,
 };
 use ysearch_model::{Entropy, SeededEntropy};
 
-use crate::{describe, path, write};
+use crate::{describe, write};
 
 const BATCH_DOCUMENTS: usize = 200;
 const BATCHES: usize = 200;
@@ -59,7 +59,7 @@ impl Setup {
                 setup::set(command.envs(Minio::environment(&proxy)), settings);
             })?;
         let http = Http::new(&server.address);
-        http.text("PUT", &path("/schema"), &corpus::schema(true))?;
+        http.text("PUT", &corpus_path("/schema"), &corpus::schema(true))?;
         Ok(Self { http, tally, _running: (server, minio, folder) })
     }
 

@@ -1,12 +1,16 @@
 //! What very many writes leave behind.
 
-use std::{path::Path, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
-use ysearch_bench::{clients::Http, corpus, setup};
+use ysearch_bench::{
+    clients::{Http, corpus_path},
+    corpus,
+    setup::{self, usage},
+};
 
-use crate::{describe, path, write};
+use crate::{describe, write};
 
 const WRITES: usize = 100_000;
 const TIMED_WRITES: usize = 1000;
@@ -24,13 +28,6 @@ const EAGER: [&str; 9] = [
     "gc.min_upload_age=1s",
 ];
 const SETTLING: Duration = Duration::from_secs(5);
-
-/// The files below a folder, and their bytes.
-fn usage(folder: &Path) -> (u64, u64) {
-    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
-    let files = entries.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file());
-    files.fold((0, 0), |(count, bytes), file| (count + 1, bytes + file.len()))
-}
 
 pub fn trickle() -> Result<()> {
     let folder = TempDir::new()?;
@@ -75,7 +72,7 @@ pub fn rewrites() -> Result<()> {
         setup::start("serve", folder.path(), &bucket, |command| setup::set(command, &EAGER))?;
     let (http, corpus) = (Http::new(&server.address), corpus::read("corpus.jsonl")?);
     let lines = Vec::from_iter(corpus.lines().take(corpus::SEGMENT_DOCUMENTS));
-    http.text("PUT", &path("/schema"), &corpus::schema(true))?;
+    http.text("PUT", &corpus_path("/schema"), &corpus::schema(true))?;
     write(&http, &lines.join("\n"))?;
     let fresh = usage(&bucket).1 as f64;
     println!(
