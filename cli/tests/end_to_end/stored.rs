@@ -17,10 +17,16 @@ const COLOURS: [&str; 3] = ["red", "green", "blue"];
 fn document(number: u32) -> Value {
     let colour = COLOURS[number as usize % 3];
     let angle = f64::from(number) / f64::from(DOCUMENTS);
+    let noise = String::from_iter((1..8_u64).map(|turn| {
+        format!(
+            "{:x}",
+            (turn << 32 | u64::from(number)).wrapping_pow(9).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        )
+    }));
     json!({
         "id": number,
         "_version": 1,
-        "body": format!("painted {colour} boats, item{number}{}", ".".repeat(700)),
+        "body": format!("painted {colour} boats, item{number} {noise}{}", ".".repeat(700)),
         "tags": [colour, "all"],
         "size": number,
         "is_even": number.is_multiple_of(2),
@@ -64,6 +70,7 @@ fn write_a_folder() {
     let unsealed = r#"{"id": "unsealed", "_version": 1, "body": "spooled"}"#;
     server.pipe(&["push", "n", "-", "--no-flush"], unsealed).succeeds();
     server.kill();
+    assert!(files_under(&server.data()).iter().any(|file| file.ends_with("stats-diff.bin")));
     copy(&server.data(), Path::new(FOLDER));
 }
 

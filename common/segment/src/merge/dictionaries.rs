@@ -7,7 +7,7 @@ use ysearch_store::{BlockFile, BlockStream, StoreError};
 
 use super::{
     cursor::{Cursor, Source},
-    order::{InputOrder, Order},
+    order::{EndAndShift, InputOrder, Order},
 };
 use crate::{
     SegmentError, TermStatistics,
@@ -68,7 +68,7 @@ pub struct Dictionaries<'a> {
     next_keys: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
     /// For each walk that has the current key: its next live document in the output, and the
     /// stretch that it is in.
-    next_documents: BinaryHeap<Reverse<(u32, usize, (u32, u32))>>,
+    next_documents: BinaryHeap<Reverse<(u32, usize, EndAndShift)>>,
     merged: Merged,
 }
 
@@ -136,7 +136,7 @@ impl<'a> Dictionaries<'a> {
     }
 
     /// Copies a walk's live postings up to the end of a stretch, and queues the one after them.
-    fn copy_stretch(&mut self, number: usize, (end, shift): (u32, u32)) -> Result<(), StoreError> {
+    fn copy_stretch(&mut self, number: usize, (end, shift): EndAndShift) -> Result<(), StoreError> {
         let (walk, merged) = (&mut self.walks[number], &mut self.merged);
         let (rest, mut positions) = (&mut walk.rest, 0);
         while let Some((ordinal, frequency)) = rest.held.take().or_else(|| rest.next_posting()) {

@@ -29,9 +29,10 @@ struct Stretch {
 pub struct InputOrder {
     /// For each 64 records: a bit for each that is live, and how many live ones come before them.
     live: Vec<(u64, u32)>,
-    /// Where each stretch ends, and its shift.
-    stretches: Vec<(u32, u32)>,
+    stretches: Vec<EndAndShift>,
 }
+
+pub type EndAndShift = (u32, u32);
 
 impl Order {
     pub async fn new(source: &Source<'_>) -> Result<Self, SegmentError> {
@@ -102,7 +103,7 @@ impl InputOrder {
 
     /// Up to which ordinal no other input's record comes in between, and the shift until there.
     #[inline]
-    pub fn stretch(&self, record: u32) -> (u32, u32) {
+    pub fn stretch(&self, record: u32) -> EndAndShift {
         self.stretches[self.stretches.partition_point(|&(end, _)| end <= record)]
     }
 
