@@ -15,8 +15,9 @@ use super::{
 
 /// With more passes in view than this, adding their clauses up in one array is quicker.
 const MOST_PASSES: usize = 24;
-/// With no more than this, it never is.
+/// With no more than this, or with so few postings to lead them, it is not worth working out.
 const FEW_PASSES: usize = 4;
+const FEW_POSTINGS: usize = 1024;
 /// What setting up that array costs, in postings.
 const ARRAY_COST: usize = 128;
 
@@ -80,7 +81,8 @@ impl GroupClause<'_> {
         essential: &[Clause<'a>],
         need: f64,
     ) -> Option<Split<'c, 'a>> {
-        if essential.len() <= FEW_PASSES {
+        let are_many = essential.len() > MOST_PASSES;
+        if essential.len() <= FEW_PASSES || !are_many && cost_of(essential) <= FEW_POSTINGS {
             return None;
         }
         let (mut all, mut reach) = (Vec::from_iter(rest), bound_of(&self.must));
@@ -93,8 +95,7 @@ impl GroupClause<'_> {
         });
         probed.reverse();
         let cost = ARRAY_COST + summed.iter().map(|clause| clause.cost).sum::<usize>();
-        let is_quicker = essential.len() > MOST_PASSES || cost < cost_of(essential);
-        is_quicker.then_some((summed, probed))
+        (are_many || cost < cost_of(essential)).then_some((summed, probed))
     }
 
     /// Those of `rest` of which a document must match at least one to reach `need`.
