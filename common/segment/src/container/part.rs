@@ -40,11 +40,6 @@ impl<'a> Part<'a> {
         })
     }
 
-    /// A term's postings and positions.
-    pub fn read_two(mut body: Reader<'a>) -> Result<[Self; 2], Malformed> {
-        Ok([Self::read(&mut body)?, Self::read(&mut body)?])
-    }
-
     pub async fn stream<T>(
         self,
         stream: &mut BlockStream,

@@ -4,9 +4,7 @@ use std::ops::Range;
 
 use ysearch_model::{Malformed, wire::Reader};
 
-/// As many as a dictionary's block holds.
-const FEW: usize = 512;
-const STRIDE: usize = 16;
+const FEW: usize = 96;
 
 #[derive(Debug, Default)]
 pub struct SortedStrings {
@@ -63,12 +61,7 @@ impl SortedStrings {
         let wanted = head(string);
         let mut low = match self.heads.len() {
             // These loads miss the cache together, and those of a binary search in turn.
-            ..=FEW => {
-                let is_below = |head: &&u64| **head < wanted;
-                let strides = self.heads.iter().step_by(STRIDE).filter(is_below).count();
-                let start = strides.saturating_sub(1) * STRIDE;
-                start + self.heads[start..].iter().take(STRIDE).filter(is_below).count()
-            }
+            ..=FEW => self.heads.iter().filter(|&&head| head < wanted).count(),
             _ => self.heads.partition_point(|&head| head < wanted),
         };
         let mut high = match self.heads[low..] {

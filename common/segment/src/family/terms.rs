@@ -155,6 +155,8 @@ impl TextField {
     }
 
     fn parts<'a>(&self, blocks: &mut Blocks<'_>, entry: &'a Entry) -> Attempt<[Part<'a>; 2]> {
-        self.terms.0.check(blocks, entry.block, Part::read_two(entry.body()))
+        let mut body = entry.body();
+        let mut next = || self.terms.0.check(blocks, entry.block, Part::read(&mut body));
+        Ok([next()?, next()?])
     }
 }
