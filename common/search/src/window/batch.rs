@@ -1,6 +1,8 @@
 //! Candidates travel in batches, a clause at a time, so that the loops over them need no branch:
 //! each writes its candidate, and moves on only if it stays.
 
+use super::mask::Mask;
+
 /// So that a byte names a candidate, and indexing needs no check.
 pub const CAPACITY: usize = 256;
 
@@ -63,6 +65,14 @@ impl Batch {
             }
         });
         self.flush(need, sink)
+    }
+
+    /// Hands the documents of a mask over, each with a sum of zero.
+    pub fn feed_unscored(&mut self, mask: &Mask, mut take: impl FnMut(&mut Self)) {
+        self.feed(mask.offsets().map(|offset| (offset, 0.0)), 0.0, &mut |batch| {
+            take(batch);
+            0.0
+        });
     }
 
     #[inline]

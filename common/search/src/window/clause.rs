@@ -88,18 +88,26 @@ impl Clause<'_> {
         });
     }
 
+    /// Clears the bits of the documents that do not match.
+    pub fn narrow(&self, mask: &mut Mask, batch: &mut Batch) {
+        self.with_words(batch, |words| mask.combine(words, |marked, own| marked & own));
+    }
+
     /// Shows the matches as bits, without a copy where they are at hand in that form.
     pub fn with_words(&self, batch: &mut Batch, show: impl FnOnce(&Words)) {
+        if let Some(words) = self.words() {
+            return show(words);
+        }
+        let mut mask = Mask::CLEAR;
+        self.mark(&mut mask, batch);
+        show(&mask.0);
+    }
+
+    pub fn words(&self) -> Option<&Words> {
         match &self.kind {
-            Kind::Masked(mask) => show(&mask.0),
-            Kind::Term(TermClause { postings, .. }) if let Some(bitset) = postings.bitset => {
-                show(&bitset.words);
-            }
-            _ => {
-                let mut mask = Mask::CLEAR;
-                self.mark(&mut mask, batch);
-                show(&mask.0);
-            }
+            Kind::Masked(mask) => Some(&mask.0),
+            Kind::Term(term) => term.postings.bitset.map(|bitset| &bitset.words),
+            _ => None,
         }
     }
 }

@@ -106,9 +106,7 @@ impl<'a> GroupClause<'a> {
     fn mark_clear(&self, mask: &mut Mask, batch: &mut Batch) {
         let (any, all) = self.must.split_at_checked(1).unwrap_or((&self.should, &[]));
         any.iter().for_each(|clause| clause.mark(mask, batch));
-        for clause in all {
-            clause.with_words(batch, |words| mask.combine(words, |marked, other| marked & other));
-        }
+        all.iter().for_each(|clause| clause.narrow(mask, batch));
         for clause in &self.must_not {
             clause.with_words(batch, |words| mask.combine(words, |marked, other| marked & !other));
         }

@@ -8,6 +8,7 @@ mod mask;
 mod passes;
 mod phrase;
 mod probe;
+mod sieve;
 mod slop;
 mod term;
 

@@ -2,7 +2,8 @@
 //!
 //! A pass takes the documents that match one of them and none before it. So each pass is a
 //! conjunction, which its rarest clause leads, and has a lower bound than the last. Any later
-//! clause without which the pass could not reach the threshold is required too.
+//! clause without which the pass could not reach the threshold is required too. Where the `sieve`
+//! leaves few documents, they are scored instead.
 
 use ysearch_segment::WINDOW;
 
@@ -27,6 +28,16 @@ type Split<'c, 'a> = (Vec<&'c Clause<'a>>, Vec<&'c Clause<'a>>);
 impl GroupClause<'_> {
     pub fn collect(&self, mut need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
         let (found, mut required, mut tests) = (&mut Found::default(), Vec::new(), Vec::new());
+        let leading = self.cost_to_lead(need);
+        if let Some(mask) = self.sieve(need, leading, batch) {
+            arrange(self.must.iter(), self.should.iter(), &mut tests);
+            batch.feed_unscored(&mask, |batch| {
+                apply_all(&tests, batch, need, found);
+                exclude_all(&self.must_not, batch, found);
+                need = batch.flush(need, sink);
+            });
+            return need;
+        }
         let mut done = 0;
         loop {
             let (earlier, rest) = self.should.split_at(done);
@@ -98,6 +109,15 @@ impl GroupClause<'_> {
         (are_many || cost < cost_of(essential)).then_some((summed, probed))
     }
 
+    fn cost_to_lead(&self, need: f64) -> usize {
+        let by_should = || cost_of(self.essential(&self.should, need));
+        match self.must.first() {
+            None => by_should(),
+            Some(rarest) if need > bound_of(&self.must) => rarest.cost.min(by_should()),
+            Some(rarest) => rarest.cost,
+        }
+    }
+
     /// Those of `rest` of which a document must match at least one to reach `need`.
     fn essential<'c, 'a>(&self, rest: &'c [Clause<'a>], need: f64) -> &'c [Clause<'a>] {
         let mut reach = bound_of(&self.must);
@@ -112,9 +132,7 @@ impl GroupClause<'_> {
 impl Clause<'_> {
     fn cost_to_lead(&self, need: f64) -> usize {
         match &self.kind {
-            Kind::Group(group) if group.must.is_empty() => {
-                cost_of(group.essential(&group.should, need))
-            }
+            Kind::Group(group) if group.must.is_empty() => group.cost_to_lead(need),
             _ => self.cost,
         }
     }

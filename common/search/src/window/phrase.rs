@@ -7,10 +7,14 @@ use ysearch_segment::Positions;
 use super::{
     batch::{Batch, CAPACITY, Found, Sink},
     clause::{Clause, Kind},
+    mask::Mask,
     probe::probe,
     slop,
     term::TermClause,
 };
+
+/// Up to this many, probing the other terms beats combining their bitsets.
+const FEW_POSTINGS: usize = 64;
 
 pub struct PhraseTerm<'a> {
     /// Scored with the whole phrase's weight.
@@ -44,13 +48,31 @@ impl<'a> PhraseClause<'a> {
 
     pub fn collect(&self, mut need: f64, batch: &mut Batch, sink: &mut Sink<'_>) -> f64 {
         let found = &mut Found::default();
-        self.terms[0].term.collect(need, batch, &mut |batch| {
+        let (lead_need, sieved) = (need, self.sieve(need, batch));
+        let mut complete = |batch: &mut Batch| {
             batch.sums[..batch.len].fill(0.0);
             self.find(batch, need, found);
             batch.require(found, need);
             need = batch.flush(need, sink);
             need
-        })
+        };
+        match sieved {
+            Some(mask) => batch.feed_unscored(&mask, |batch| _ = complete(batch)),
+            None => _ = self.terms[0].term.collect(lead_need, batch, &mut complete),
+        }
+        need
+    }
+
+    /// The documents with every term, unless frequencies rule more out or the rarest term has few.
+    fn sieve(&self, need: f64, batch: &mut Batch) -> Option<Mask> {
+        let TermClause { postings, scoring } = self.terms[0].term;
+        if postings.len <= FEW_POSTINGS || scoring.score(1.0, postings.offsets()[0]) < need {
+            return None;
+        }
+        let mut mask = Mask::CLEAR;
+        mask.add(&postings);
+        self.terms[1..].iter().for_each(|it| it.term.into_clause(0.0).narrow(&mut mask, batch));
+        Some(mask)
     }
 
     pub fn find(&self, batch: &Batch, need: f64, found: &mut Found) {

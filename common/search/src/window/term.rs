@@ -134,7 +134,8 @@ impl Scan<'_> {
                 (batch.offsets[kept % CAPACITY], batch.sums[kept % CAPACITY]) = (offset, score);
                 kept += usize::from(score >= need);
             }
-            if kept > CAPACITY - 64 {
+            // A first stretch that passes whole has met no threshold yet, and can set one.
+            if kept > CAPACITY - 64 || (start, kept) == (0, 64) && need < 0.0 {
                 (batch.len, kept) = (kept, 0);
                 need = batch.flush(need, sink);
                 effort = scorer.effort(need);

@@ -1,10 +1,11 @@
-//! Rankings that other engines got wrong.
+//! Rankings that are easy to get wrong.
 
 use ysearch_store::Bucket;
 
 use crate::{
     exhaustive::Exhaustive,
     index::{Document, Index, question},
+    sample::Sample,
 };
 
 fn with_body(body: Vec<u16>) -> Document {
@@ -36,5 +37,30 @@ async fn a_segment_of_short_documents_and_one_of_long_rank_as_one() {
     for (query, limit) in [("w1", 10), ("w1", 300), ("w1 w2", 10), ("+w1 +w2", 150)] {
         let expected = Exhaustive::new(&index).search(&question(query), limit);
         assert_eq!(index.search(&question(query), limit, 1).await, expected, "{query}");
+    }
+}
+
+#[tokio::test]
+async fn long_unions_and_dense_intersections_rank_as_if_every_document_were_scored() {
+    let mut sample = Sample::new(7);
+    let segments = [9000; 3].map(|count| sample.documents(count));
+    let index = Index::new(Bucket::in_memory(), segments.into()).await;
+    let exhaustive = Exhaustive::new(&index);
+    for turn in 0..40 {
+        let (required, words) = sample.pick(&[(0, 4), (0, 12), (1, 8), (2, 2), (3, 3), (2, 6)]);
+        let word = |at| {
+            format!(
+                "{}body:w{}",
+                if at < required { "+" } else { "" },
+                sample.pick(&[1, 2, 3, 4, 5, 7, 9, 12, 16, 25, 40, 90])
+            )
+        };
+        let query = Vec::from_iter((0..words).map(word)).join(" ");
+        let (asked, limit) = (question(&query), 1 + turn % 3 * 10);
+        assert_eq!(
+            index.search(&asked, limit, 1).await,
+            exhaustive.search(&asked, limit),
+            "{query}"
+        );
     }
 }
