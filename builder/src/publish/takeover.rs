@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use tokio_util::task::AbortOnDropHandle;
-use ysearch_catalog::{Catalog, Change, Generation, LatestWriter};
+use ysearch_catalog::{ActiveSegment, Catalog, Change, Generation, LatestWriter};
 use ysearch_model::{FencingEpoch, GenerationId};
 use ysearch_service::{
     ErrorCode, ServiceError, ServiceResult,
@@ -24,6 +24,8 @@ const BUCKET_AHEAD: &str = "bucket ahead";
 /// held was never acknowledged, and is still in its builder's spool.
 const PROBED_EPOCHS: u64 = 16;
 const PARALLEL_READS: usize = 16;
+/// One is read from the bucket while others wait for the log, and those share its syncs.
+const PARALLEL_RUNS: usize = 4;
 
 impl Tenure {
     /// `losers` are generations that may exist without being the head's ancestors.
@@ -87,13 +89,13 @@ impl Tenure {
         let Self { press, fence, .. } = self;
         let mut stale = BTreeSet::from_iter(press.control.active_runs(&fence.namespace).await?);
         let mut swap = RunSwap::default();
-        for segment in head.state.segments.iter().filter(|segment| !stale.remove(&segment.id)) {
-            if Lapse::TakeoverSkipsLocators.is_planted() {
-                continue;
-            }
-            press.stage_run(fence, &segment.summary).await?;
-            swap.add_staged.push(segment.id);
-        }
+        let mut missing = head.state.segments.clone();
+        missing.retain(|it| !stale.remove(&it.id) && !Lapse::TakeoverSkipsLocators.is_planted());
+        swap.add_staged.extend(missing.iter().map(|segment| segment.id));
+        let stage = |segment: Arc<ActiveSegment>| async move {
+            press.stage_run(fence, &segment.summary).await
+        };
+        stream::iter(missing).map(Ok).try_for_each_concurrent(PARALLEL_RUNS, stage).await?;
         swap.remove.extend(stale);
         press.control.swap_runs(fence, swap).await.map_err(deposed)
     }

@@ -87,8 +87,13 @@ impl Batches {
         self.unwritten.clear();
     }
 
+    /// A window from a clock that was far ahead goes too, or every later ticket would join it.
     pub(super) fn forget_old(&mut self, wall_ms: u64, effects: &mut Effects) {
-        while self.windows.first().is_some_and(|window| window.number + 1 < wall_ms / WINDOW_MS) {
+        while self
+            .windows
+            .first()
+            .is_some_and(|window| window.number.abs_diff(wall_ms / WINDOW_MS) > 1)
+        {
             self.write_down(effects);
             effects.discarded.push(self.windows.remove(0).shelf);
         }
@@ -119,4 +124,16 @@ impl Batches {
         }
         Ok(())
     }
+}
+
+#[test]
+fn tickets_are_still_forgotten_after_a_clock_has_jumped_ahead_and_back() {
+    let (mut batches, mut shelves, mut effects) = <(Batches, Shelves, Effects)>::default();
+    for (key, window) in [(1, 1000), (2, 5), (3, 7)] {
+        let (stamp, memo) = (CommitStamp(key.into()), Bytes::new());
+        let ticket = Ticket { key: Some([key; 16]), stamp, node: NodeId(1), seed: 0, memo };
+        batches.forget_old(window * WINDOW_MS, &mut effects);
+        batches.remember(&ticket, window * WINDOW_MS, &mut shelves, &mut effects);
+    }
+    assert_eq!([1, 2, 3].map(|key| batches.find([key; 16]).is_some()), [false, false, true]);
 }

@@ -1,7 +1,10 @@
 //! The locators: a key run for each segment. Its pages lie on a shelf, and memory holds only the
-//! last ID of each page.
+//! last ID of each page and, during a bulk load, the first four bytes of every ID.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -24,6 +27,9 @@ struct Run {
     active: bool,
     #[serde(skip)]
     last_ids: Arc<Vec<DocumentId>>,
+    /// Ascending. The first lookup of more IDs than the run has pages reads them.
+    #[serde(skip)]
+    prefixes: Arc<OnceLock<Vec<u32>>>,
 }
 
 fn numbered(shelf: Shelf, kind: RecordKind, page: usize) -> Vec<u8> {
@@ -38,6 +44,7 @@ impl Runs {
             pages: 0,
             active: false,
             last_ids: Arc::default(),
+            prefixes: Arc::default(),
         });
         if run.active {
             return;
@@ -119,19 +126,24 @@ impl Runs {
         mut read_page: impl FnMut(&[u8]) -> Result<KeyPage, E>,
     ) -> Result<Vec<Locator>, E> {
         let mut winners = BTreeMap::<DocumentId, Locator>::new();
+        let wanted = Wanted::new(ids);
         for (&segment, run) in self.0.iter().filter(|(_, run)| run.active) {
-            let mut rest = ids;
+            // So many IDs would touch most pages, and the next batch of a load would do so again.
+            let likely =
+                (ids.len() > run.pages).then(|| run.prefixes(&mut read_page)).transpose()?;
+            let likely = likely.map(|prefixes| wanted.among(prefixes));
+            let mut rest = likely.as_deref().unwrap_or(ids);
             while let Some(next) = rest.first() {
                 let number = run.last_ids.partition_point(|last| last < next);
                 let Some(last) = run.last_ids.get(number) else { break };
-                let (wanted, after) = rest.split_at(rest.partition_point(|id| id <= last));
+                let (here, after) = rest.split_at(rest.partition_point(|id| id <= last));
                 rest = after;
                 let page = read_page(&numbered(run.shelf, RecordKind::Page, number))?;
-                let is_wanted = |id: &DocumentId| wanted.binary_search(id).is_ok();
-                if !intersect(page.ids(), wanted) {
+                let is_wanted = |id: DocumentId| here.binary_search(&id).is_ok();
+                if !page.ids().any(is_wanted) {
                     continue;
                 }
-                for entry in page.entries().filter(|entry| is_wanted(&entry.id)) {
+                for entry in page.entries().filter(|entry| is_wanted(entry.id)) {
                     if winners.get(&entry.id).is_none_or(|best| best.entry.rank() < entry.rank()) {
                         winners.insert(entry.id, Locator { segment, entry });
                     }
@@ -142,11 +154,107 @@ impl Runs {
     }
 }
 
-/// Most pages hold none of a load's new IDs, and this finds that out without decoding entries.
-fn intersect(mut held: impl Iterator<Item = DocumentId>, wanted: &[DocumentId]) -> bool {
-    let mut wanted = wanted.iter().peekable();
-    held.any(|id| {
-        while wanted.next_if(|next| **next < id).is_some() {}
-        wanted.peek() == Some(&&id)
-    })
+impl Run {
+    fn prefixes<E>(
+        &self,
+        read_page: &mut impl FnMut(&[u8]) -> Result<KeyPage, E>,
+    ) -> Result<&[u32], E> {
+        if let Some(prefixes) = self.prefixes.get() {
+            return Ok(prefixes);
+        }
+        let mut prefixes = Vec::new();
+        for number in 0..self.last_ids.len() {
+            prefixes.extend(
+                read_page(&numbered(self.shelf, RecordKind::Page, number))?.ids().map(prefix),
+            );
+        }
+        prefixes.dedup();
+        prefixes.shrink_to_fit();
+        Ok(self.prefixes.get_or_init(|| prefixes))
+    }
+}
+
+fn prefix(id: DocumentId) -> u32 {
+    (id.0 >> 96) as u32
+}
+
+/// Ascending IDs, and a bit for each stretch of prefixes in which one of them lies.
+struct Wanted<'a> {
+    ids: &'a [DocumentId],
+    stretches: Vec<u64>,
+}
+
+impl<'a> Wanted<'a> {
+    fn new(ids: &'a [DocumentId]) -> Self {
+        let mut wanted = Self { ids, stretches: vec![0; 2 * ids.len() + 1] };
+        for &id in ids {
+            let (word, bit) = wanted.stretch(prefix(id));
+            wanted.stretches[word] |= bit;
+        }
+        wanted
+    }
+
+    fn stretch(&self, prefix: u32) -> (usize, u64) {
+        let place = u64::from(prefix) * self.stretches.len() as u64;
+        ((place >> 32) as usize, 1 << (place >> 26 & 63))
+    }
+
+    /// Those that start with one of some ascending prefixes.
+    fn among(&self, prefixes: &[u32]) -> Vec<DocumentId> {
+        let mut found = Vec::new();
+        for &held in prefixes {
+            let (word, bit) = self.stretch(held);
+            if self.stretches[word] & bit != 0 {
+                let from = &self.ids[self.ids.partition_point(|&id| prefix(id) < held)..];
+                found.extend(from.iter().take_while(|&&id| prefix(id) == held));
+            }
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use ysearch_model::{CommitStamp, KeyEntry, NodeId, SeededEntropy, Version};
+
+    use super::*;
+
+    fn ids(keys: std::ops::Range<u32>) -> Vec<DocumentId> {
+        let mut ids = Vec::from_iter(keys.map(|key| DocumentId::of_key(&key.to_string())));
+        ids.sort_unstable();
+        ids
+    }
+
+    #[test]
+    fn a_load_of_new_keys_reads_a_run_once_and_still_finds_an_old_key() {
+        let (segment, stamp) = (SegmentId(1), CommitStamp(1));
+        let version = Version::mint(stamp, NodeId(1), &SeededEntropy::new(1));
+        let entry = |id| KeyEntry {
+            id,
+            version: version.clone(),
+            stamp,
+            first_segment: segment,
+            ordinal: 0,
+            tombstone: false,
+        };
+        let pages = KeyPage::paginate(ids(0..5000).into_iter().map(entry)).collect();
+        let (mut runs, mut effects) = (Runs::default(), Effects::default());
+        let swap = RunSwap { add: vec![KeyRun { segment, pages }], ..RunSwap::default() };
+        runs.swap(swap, &mut Shelves::default(), &mut effects).unwrap();
+        let records: HashMap<_, _> = effects.records.into_iter().collect();
+        let locate = |keys| {
+            let mut reads = 0;
+            let found = runs.locate(&ids(keys), |key| {
+                reads += 1;
+                KeyPage::decode(records[key].clone())
+            });
+            (found.unwrap().len(), reads)
+        };
+        assert_eq!(locate(5000..10_000), (0, runs.0[&segment].pages));
+        assert_eq!(locate(10_000..15_000), (0, 0));
+        assert_eq!(locate(4999..10_000), (1, 1));
+        assert_eq!(locate(0..10_000).0, 5000);
+    }
 }
