@@ -1,6 +1,6 @@
 //! Each feature through the command line, HTTP and gRPC, on a thousand documents and on the corpus.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -10,12 +10,17 @@ use ysearch_bench::{
     setup::{self, CORPUS},
     timing::{best_of, wall_time},
 };
+use ysearch_model::{Entropy, SeededEntropy};
 use ysearch_proto::v1::{
-    DeleteRequest, ExportRequest, GetDocumentRequest, NamespaceRequest, PushRequest, SearchRequest,
-    ingest_client::IngestClient, namespaces_client::NamespacesClient, search_client::SearchClient,
+    DeleteRequest, ExportRequest, GetDocumentRequest, MatchesRequest, NamespaceRequest,
+    PushRequest, SearchRequest, VectorQuery, ingest_client::IngestClient,
+    matching_client::MatchingClient, namespaces_client::NamespacesClient,
+    search_client::SearchClient,
 };
 
 const SMALL_DOCUMENTS: usize = 1000;
+const LARGE_VECTORS: usize = 100_000;
+const DIMENSIONS: usize = 64;
 const INPUTS: usize = 20;
 const FACET: &str = r#"{"source": {"terms": {"field": "source"}}}"#;
 
@@ -73,7 +78,12 @@ pub fn run() -> Result<()> {
             Clients { http: Http::new(&address), grpc: Grpc::connect(&address)?, address };
         println!("\n| Mean ms, {name} | Command line | HTTP | gRPC |\n|---|--:|--:|--:|");
         clients.searches()?;
+        clients.vectors(
+            folder.path(),
+            if name == "small" { SMALL_DOCUMENTS } else { LARGE_VECTORS },
+        )?;
         clients.others(&lines[..INPUTS], &folder.path().join("one.jsonl").to_string_lossy())?;
+        clients.matches()?;
     }
     Ok(())
 }
@@ -116,6 +126,71 @@ impl Clients {
             row(name, &queries, [&cli, &http, &grpc])?;
         }
         Ok(())
+    }
+
+    /// An exact search among random vectors, in a namespace of their own.
+    fn vectors(&self, folder: &Path, count: usize) -> Result<()> {
+        let (entropy, file) = (SeededEntropy::new(1), folder.join("vectors.jsonl"));
+        let vector = || json!(Vec::from_iter((0..DIMENSIONS).map(|_| entropy.next_u64() as i8)));
+        let line = |id| format!("{}\n", json!({"id": id, "v": vector()}));
+        fs::write(&file, String::from_iter((0..count).map(line)))?;
+        let schema = json!({"fields": [{"name": "v", "type": "vector", "dimensions": DIMENSIONS}]});
+        self.http.text("PUT", "/v1/namespaces/vectors/schema", &schema.to_string())?;
+        run_command(&self.address, &["push", "vectors", &file.to_string_lossy()])?;
+        let cli = |values: &str| {
+            run_command(
+                &self.address,
+                &["--json", "search", "vectors", "--vector", &format!("v={values}")],
+            )
+        };
+        let http = |values: &str| {
+            let body = json!({"vector": {"field": "v", "values": values.parse::<Value>()?}});
+            self.http.search("vectors", &body).map(drop)
+        };
+        let grpc = |values: &str| {
+            let vector = VectorQuery {
+                field: "v".into(),
+                values: serde_json::from_str(values)?,
+                ..<_>::default()
+            };
+            let request = SearchRequest {
+                namespace: "vectors".into(),
+                vector: Some(vector),
+                ..<_>::default()
+            };
+            self.grpc.search(request).map(drop)
+        };
+        row(
+            "vector",
+            &Vec::from_iter((0..INPUTS).map(|_| vector().to_string())),
+            [&cli, &http, &grpc],
+        )
+    }
+
+    /// A page of the matches of a campaign for one word.
+    fn matches(&self) -> Result<()> {
+        let words = Vec::from_iter(setup::queries(Some("term"))?.into_iter().take(INPUTS));
+        let campaigns =
+            Value::from_iter(words.iter().map(|word| json!({"id": word, "query": word})));
+        self.send("POST", "/campaigns", &campaigns.to_string())?;
+        let cli = |id: &str| {
+            run_command(
+                &self.address,
+                &["--json", "matches", CORPUS, "--campaign", id, "--limit", "100"],
+            )
+        };
+        let http = |id: &str| self.send("GET", &format!("/matches?campaign={id}"), "");
+        let grpc = |id: &str| {
+            let request = MatchesRequest {
+                namespace: CORPUS.into(),
+                campaign: Some(id.into()),
+                ..<_>::default()
+            };
+            self.grpc
+                .call(async |channel| MatchingClient::new(channel).matches(request).await)
+                .map(drop)
+        };
+        row("matches", &words, [&cli, &http, &grpc])
     }
 
     /// The command line pushes each document from `file`.

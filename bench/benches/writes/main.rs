@@ -18,7 +18,7 @@ use ysearch_bench::{
     corpus::{Row, run_selected},
 };
 
-const ROWS: [Row; 11] = [
+const ROWS: [Row; 10] = [
     ("load", load::run),
     ("round-trips", s3::round_trips),
     ("bytes", s3::bytes_per_update),
@@ -29,10 +29,13 @@ const ROWS: [Row; 11] = [
     ("ten-times", growth::ten_times),
     ("trickle", years::trickle),
     ("rewrites", years::rewrites),
-    ("hour", hour::run),
 ];
 
 fn main() -> Result<()> {
+    // It takes as long as all the other benchmarks together, so it runs only when it is named.
+    if std::env::args().any(|argument| argument == "hour") {
+        hour::run()?;
+    }
     run_selected(&ROWS)
 }
 
