@@ -15,12 +15,12 @@ mod publish;
 mod recovery;
 mod reserve;
 mod steps;
+mod tasks;
 mod upload;
 
-pub use actors::work_inline_on_this_thread;
 pub use claims::{BucketOwner, claim_bucket};
 pub use local::{LocalBuilder, Parts};
 pub use maintain::Schedule;
 pub use recovery::{Recovery, recover};
 #[cfg(feature = "testing")]
-pub use {ingest::decode_spool, steps::Lapse};
+pub use {ingest::decode_spool, steps::Lapse, tasks::work_inline_on_this_thread};

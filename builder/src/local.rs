@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio_util::sync::DropGuard;
-use ysearch_model::{Clock, Entropy, GenerationNumber, NamespaceName, NodeId, SchemaDraft};
+use ysearch_model::{Clock, Entropy, GenerationNumber, NamespaceName, SchemaDraft};
 use ysearch_service::{
     ServiceResult, Settings,
     builder::{
@@ -17,11 +17,12 @@ use ysearch_service::{
 use ysearch_store::{Bucket, Disk};
 
 use crate::{
-    actors::{Tasks, disk_error},
     heads::life_of,
     ingest::{Ingest, node_id},
     maintain::{Maintainer, Schedule},
     publish::{Press, Publisher},
+    reserve::disk_error,
+    tasks::Tasks,
     upload::ScratchFiles,
 };
 
@@ -44,7 +45,6 @@ pub struct Parts {
 
 /// Dropping it stops all its work at once, as a crash would.
 pub struct LocalBuilder {
-    node: NodeId,
     ingest: Arc<Ingest>,
     publisher: Arc<Publisher>,
     maintainer: Arc<Maintainer>,
@@ -64,13 +64,9 @@ impl LocalBuilder {
         let publisher = Publisher::new(press, peers, us, idle_close, tasks.clone(), published);
         let maintainer = Maintainer::start(&parts, publisher.clone(), publications, &tasks);
         let ingest = Ingest::new(parts, node, publisher.clone(), tasks.clone());
-        let builder = Self { node, ingest, publisher, maintainer, _running: tasks.0.drop_guard() };
+        let builder = Self { ingest, publisher, maintainer, _running: tasks.0.drop_guard() };
         builder.ingest.resume()?;
         Ok(builder)
-    }
-
-    pub fn node(&self) -> NodeId {
-        self.node
     }
 
     /// Returns once every namespace's spool is published, such as what a restart found there.

@@ -58,3 +58,13 @@ impl Reserve {
         Ok(())
     }
 }
+
+pub fn disk_error(error: std::io::Error) -> ServiceError {
+    use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+    match error.kind() {
+        StorageFull | QuotaExceeded => {
+            ServiceError::overloaded(format!("the builder's disk is full: {error}"))
+        }
+        _ => ServiceError::unavailable(format!("the builder's disk failed: {error}")),
+    }
+}

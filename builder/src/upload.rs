@@ -10,10 +10,7 @@ use ysearch_segment::{BuiltFile, Scratch, SegmentError};
 use ysearch_service::{ServiceError, ServiceResult};
 use ysearch_store::{Bucket, Disk, names};
 
-use crate::{
-    actors::{blocking, disk_error},
-    steps,
-};
+use crate::{reserve::disk_error, steps, tasks::blocking};
 
 const PARALLEL_FILES: usize = 4;
 /// Small enough to go up within a request's 30 s on a slow link.

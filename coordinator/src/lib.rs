@@ -11,6 +11,7 @@ mod namespaces;
 mod node;
 mod pin;
 mod search;
+mod streaming;
 mod transfer;
 mod usage;
 mod workers;

@@ -75,7 +75,11 @@ impl Maintenance for Coordinator {
 
 impl Coordinator {
     /// Reads on this server see what the call published, even if it then failed.
-    fn nudged<T>(&self, namespace: &NamespaceName, outcome: ServiceResult<T>) -> ServiceResult<T> {
+    pub(crate) fn nudged<T>(
+        &self,
+        namespace: &NamespaceName,
+        outcome: ServiceResult<T>,
+    ) -> ServiceResult<T> {
         self.0.parts.follower.nudge(namespace);
         outcome
     }

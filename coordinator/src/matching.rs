@@ -85,7 +85,7 @@ impl Matching for Coordinator {
         self.ask_matcher(&name, self.matcher()?.matches(Request::new(request))).await
     }
 
-    /// A reader that waits does no work, so it takes none of its namespace's places.
+    /// A reader that may wait takes none of its namespace's places, which it would hold for minutes.
     async fn feed(&self, request: Request<FeedRequest>) -> Reply<MatchesResponse> {
         let mut request = request.into_inner();
         request.min_generation = self.seen(&request.namespace, request.min_generation, 0).await?;

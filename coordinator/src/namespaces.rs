@@ -70,8 +70,7 @@ impl Namespaces for Coordinator {
     async fn drop(&self, request: Request<NamespaceRequest>) -> Reply<DropResponse> {
         let namespace = namespace(&request.get_ref().namespace)?;
         let dropped = self.builder()?.drop_namespace(&namespace).await;
-        self.0.parts.follower.nudge(&namespace);
-        Ok(DropResponse { generation: dropped?.0 }.into())
+        Ok(DropResponse { generation: self.nudged(&namespace, dropped)?.0 }.into())
     }
 
     async fn copy(&self, request: Request<CopyRequest>) -> Reply<WriteResponse> {
@@ -82,8 +81,7 @@ impl Namespaces for Coordinator {
         let (request, builder) = (request.get_ref(), self.builder()?);
         let namespace = namespace(&request.namespace)?;
         let applied = builder.apply_schema(&namespace, &request.schema_json).await;
-        self.0.parts.follower.nudge(&namespace);
-        Ok(SchemaResponse { schema_json: applied?.schema_json }.into())
+        Ok(SchemaResponse { schema_json: self.nudged(&namespace, applied)?.schema_json }.into())
     }
 
     async fn get_schema(&self, request: Request<NamespaceRequest>) -> Reply<SchemaResponse> {

@@ -82,7 +82,7 @@ impl View<'_> {
             return Ok(cell);
         }
         let (_, address) = self.cell_name(active, batch);
-        self.matcher.cells.get_or_insert_async(&address, self.make_cell(active, batch)).await
+        self.matcher.cells.get_or_load(&address, self.make_cell(active, batch)).await
     }
 
     pub async fn store_cell(&self, active: &ActiveSegment, batch: usize) -> Result<(), StoreError> {

@@ -16,7 +16,7 @@ mod tables;
 mod upkeep;
 mod view;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use quick_cache::sync::Cache;
@@ -33,7 +33,7 @@ use ysearch_proto::{
 };
 use ysearch_segment::{MatchTable, Segment};
 use ysearch_service::{ServiceError, ServiceResult, Settings, matcher::Matcher};
-use ysearch_store::{BlockCache, WeighedCache, weighed_cache};
+use ysearch_store::{BlockCache, WeighedCache};
 
 use self::{cells::Cell, feed::Step, shortlist::Shortlist};
 
@@ -41,6 +41,8 @@ const DEFAULT_LIMIT: u64 = 100;
 const OPEN_BYTES: u64 = 64 << 20;
 const CACHED_PAIRS: u64 = 16 << 20;
 const CACHED_STEPS: usize = 256;
+/// What is opened again with one read is kept no longer than this without use.
+const IDLE: Duration = Duration::from_secs(20);
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -74,15 +76,19 @@ impl LocalMatcher {
         Arc::new(Self {
             archive: Archive::new(bucket.clone(), parts.clock.clone(), settings.catalog.retention),
             shelf: Shelf::new(bucket, campaigns),
-            shortlists: weighed_cache(campaigns, |shortlist: &Shortlist| shortlist.len() + 8),
-            segments: weighed_cache(OPEN_BYTES, |it: &Segment| {
+            shortlists: WeighedCache::new(campaigns, Shelf::IDLE, |shortlist: &Shortlist| {
+                shortlist.len() + 8
+            }),
+            segments: WeighedCache::new(OPEN_BYTES, IDLE, |it: &Segment| {
                 4096 + it.summary().commit_size as usize
             }),
-            dead: weighed_cache(OPEN_BYTES / 4, |dead: &RoaringBitmap| {
+            dead: WeighedCache::new(OPEN_BYTES / 4, IDLE, |dead: &RoaringBitmap| {
                 256 + dead.serialized_size()
             }),
-            cells: weighed_cache(CACHED_PAIRS, |cell: &Cell| 64 + cell.0.len()),
-            tables: weighed_cache(OPEN_BYTES / 4, |table: &MatchTable| 1024 + 40 * table.blocks()),
+            cells: WeighedCache::new(CACHED_PAIRS, IDLE, |cell: &Cell| 64 + cell.0.len()),
+            tables: WeighedCache::new(OPEN_BYTES / 4, IDLE, |table: &MatchTable| {
+                1024 + 40 * table.blocks()
+            }),
             steps: Cache::new(CACHED_STEPS),
             settings: settings.clone(),
             parts,

@@ -11,6 +11,7 @@ use ysearch_store::attempt_all;
 
 use crate::{
     LocalMatcher, cursor,
+    shortlist::TURN,
     view::{Articles, View},
 };
 
@@ -173,7 +174,11 @@ impl View<'_> {
                 self.campaigns.is_live(*place)
                     && Some(&self.campaigns.record(*place).id) > start.after_id.as_ref()
             });
-            let found = self.score(&article, candidates).await?;
+            candidates.sort_unstable_by_key(|place| &self.campaigns.record(*place).id);
+            let (mut found, mut rest) = (Vec::new(), candidates.chunks(limit.max(TURN)));
+            while let Some(some) = rest.next().filter(|_| found.len() < limit) {
+                found.extend(self.score(&article, some.to_vec()).await?);
+            }
             let page = self.named(segment, &found[..limit.min(found.len())]).await?;
             start.after_id = page.last().map(|last| last.campaign.clone());
             return Ok(page);

@@ -115,7 +115,10 @@ impl View<'_> {
             self.cache().read(|blocks| read(&table, blocks)).await.map(Some)
         };
         match reading.await {
-            Err(StoreError::Missing { .. }) => Ok(tables.remove(&address).and(None)),
+            Err(StoreError::Missing { .. }) => {
+                tables.remove(&address);
+                Ok(None)
+            }
             outcome => outcome,
         }
     }

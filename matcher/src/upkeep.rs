@@ -36,7 +36,10 @@ impl LocalMatcher {
             loop {
                 sleep(matcher.settings.matching.interval).await;
                 matcher.parts.follower.close_idle(matcher.settings.follower.idle_close);
-                for entry in control.directory().await.unwrap_or_default() {
+                let directory = control.directory().await;
+                let directory =
+                    directory.inspect_err(|error| tracing::warn!(%error, "matching waits"));
+                for entry in directory.unwrap_or_default() {
                     let fresh = || Visited {
                         finished: None,
                         head: None,
@@ -74,7 +77,7 @@ impl LocalMatcher {
     }
 
     /// Writes what one generation lacks. `present` names objects that need no look.
-    pub async fn catch_up(
+    async fn catch_up(
         &self,
         namespace: &NamespaceName,
         generation: Arc<Generation>,
@@ -82,10 +85,7 @@ impl LocalMatcher {
     ) -> ServiceResult<()> {
         let (view, bucket) = (self.view(namespace, generation).await?, self.parts.cache.bucket());
         let state = &view.generation.state;
-        let segments = state
-            .segments
-            .iter()
-            .filter(|active| active.live_documents() > 0 && !state.campaigns.is_empty());
+        let segments = state.segments.iter().filter(|active| active.live_documents() > 0);
         let mut work = Vec::new();
         for active in segments {
             work.extend(

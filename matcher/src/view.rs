@@ -66,7 +66,7 @@ impl View<'_> {
 
     pub async fn segment(&self, active: &ActiveSegment) -> Result<Arc<Segment>, StoreError> {
         let open = Segment::open(self.cache(), &self.namespace, &active.summary).map_ok(Arc::new);
-        self.matcher.segments.get_or_insert_async(&(self.namespace.clone(), active.id), open).await
+        self.matcher.segments.get_or_load(&(self.namespace.clone(), active.id), open).await
     }
 
     pub async fn segments(&self) -> Result<Vec<Arc<Segment>>, StoreError> {
@@ -76,7 +76,7 @@ impl View<'_> {
     pub async fn dead(&self, active: &ActiveSegment) -> Result<Arc<RoaringBitmap>, StoreError> {
         let catalog = Catalog::new(self.cache().bucket().clone(), self.namespace.clone());
         let key = (self.generation.digest(), active.id);
-        self.matcher.dead.get_or_insert_async(&key, catalog.dead(active).map_ok(Arc::new)).await
+        self.matcher.dead.get_or_load(&key, catalog.dead(active).map_ok(Arc::new)).await
     }
 
     pub async fn shortlist(&self, batch: usize) -> Arc<Shortlist> {
@@ -84,7 +84,7 @@ impl View<'_> {
             (&self.campaigns.0[batch], &*self.generation);
         let make = async { Ok::<_, Infallible>(Arc::new(Shortlist::new(batch, schema).await)) };
         let key = (batch.link.digest, state.schema.digest);
-        let Ok(shortlist) = self.matcher.shortlists.get_or_insert_async(&key, make).await;
+        let Ok(shortlist) = self.matcher.shortlists.get_or_load(&key, make).await;
         shortlist
     }
 

@@ -13,7 +13,7 @@ use ysearch_service::{
 };
 
 use super::{Ingest, losses::Tally};
-use crate::{actors::blocking, heads::dropped};
+use crate::{heads::dropped, tasks::blocking};
 
 /// Reads a campaign's ID, version and `_deleted` by the rules for documents.
 static ENVELOPE: LazyLock<Schema> = LazyLock::new(|| {

@@ -1,14 +1,14 @@
 //! Which writes lost to other copies of their keys, batch by batch.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use quick_cache::{Weighter, sync::Cache};
 use ysearch_model::{CommitStamp, DocumentId, NamespaceName, Record, VersionKind};
 use ysearch_segment::Superseded;
 use ysearch_service::{
     ServiceError, ServiceResult,
     builder::{Loss, Receipt, Written},
 };
+use ysearch_store::WeighedCache;
 
 use super::spool_file::Contents;
 
@@ -30,10 +30,7 @@ pub struct Tally {
 pub struct Tallies(BTreeMap<CommitStamp, Tally>);
 
 /// Keeps tallies for the flush that ends a push.
-pub struct Ledger(Cache<(NamespaceName, u64, CommitStamp), Arc<Tally>, ByBytes>);
-
-#[derive(Clone)]
-struct ByBytes;
+pub struct Ledger(WeighedCache<(NamespaceName, u64, CommitStamp), Tally>);
 
 impl Tally {
     fn count(&mut self, loser: &Record<'_>, winner: VersionKind) {
@@ -106,7 +103,10 @@ impl Tallies {
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self(Cache::with_weighter(64, LEDGER_BYTES, ByBytes))
+        let bytes =
+            |tally: &Tally| 256 + tally.keys.iter().map(|key| key.len() + 32).sum::<usize>();
+        // A push may take any time to come to its flush.
+        Self(WeighedCache::new(LEDGER_BYTES, Duration::MAX, bytes))
     }
 }
 
@@ -124,12 +124,5 @@ impl Ledger {
             self.0.get(&(namespace.clone(), seal, stamp)).inspect(|tally| sum.add(tally));
         }
         sum
-    }
-}
-
-impl<K> Weighter<K, Arc<Tally>> for ByBytes {
-    fn weight(&self, _: &K, tally: &Arc<Tally>) -> u64 {
-        const OVERHEAD_BYTES: usize = 256;
-        (OVERHEAD_BYTES + tally.keys.iter().map(|key| key.len() + 32).sum::<usize>()) as u64
     }
 }

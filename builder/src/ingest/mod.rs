@@ -31,9 +31,10 @@ use ysearch_store::Disk;
 use self::{losses::Ledger, spool::Message};
 use crate::{
     Parts,
-    actors::{Actors, Tasks},
+    actors::Actors,
     publish::{Press, Publisher},
     reserve::Reserve,
+    tasks::Tasks,
 };
 
 pub struct Ingest {

@@ -19,9 +19,10 @@ use super::{
     spool_file::{self, Contents, SealName},
 };
 use crate::{
-    actors::{blocking, disk_error, stopped},
     publish::{Published, Refused, SMALL_RUN_PAGES},
+    reserve::disk_error,
     steps,
+    tasks::{blocking, stopped},
     upload::{ScratchFiles, segment_error},
 };
 

@@ -20,8 +20,10 @@ use super::{
     spool_file::{self, Basis, SealName, StampedBatch},
 };
 use crate::{
-    actors::{Inbox, blocking, disk_error, stopped},
+    actors::Inbox,
+    reserve::disk_error,
     steps,
+    tasks::{blocking, stopped},
 };
 
 /// How long a write waits for room in a full queue before it is refused.

@@ -13,7 +13,7 @@ use ysearch_model::{
 use ysearch_service::{ServiceError, ServiceResult, builder::Life};
 use ysearch_store::Disk;
 
-use crate::actors::disk_error;
+use crate::reserve::disk_error;
 
 const FRAME_HEADER_BYTES: usize = 24;
 const HAS_VERSION: u8 = 1;
@@ -69,8 +69,9 @@ impl SealName {
 
     pub fn damaged(&self, cause: impl Display) -> ServiceError {
         ServiceError::damaged(format!(
-            "spool file {} is damaged ({cause}). Its namespace takes no writes on this builder \
-             until the file is restored, or removed, which loses what it held",
+            "spool file {} is damaged ({cause}). Its namespace is held up on this builder \
+             until the file is restored, or removed and the builder restarted, which loses what \
+             it held",
             self.spool()
         ))
     }

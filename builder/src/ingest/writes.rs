@@ -20,9 +20,9 @@ use super::{
     validation::{Validated, validate},
 };
 use crate::{
-    actors::blocking,
     heads::{dropped, life_of},
     steps,
+    tasks::blocking,
 };
 
 /// Validating less than this takes less time than handing it to another thread.

@@ -22,9 +22,9 @@ use super::{
     garbage::{CLOCK, COMPLETION, Horizons, INTENT, Inventory, PROPOSAL},
 };
 use crate::{
-    actors::blocking,
     claims,
     steps::{self, Lapse},
+    tasks::blocking,
 };
 
 /// Bounds a record's size. The next pass proposes the rest.

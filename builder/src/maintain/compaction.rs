@@ -19,7 +19,7 @@ use super::{
 /// How long the inputs of a fold that failed are left alone.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 /// How often a compaction on demand looks whether a fold has let go of its inputs.
-const BUSY_POLL: Duration = Duration::from_millis(20);
+const BUSY_POLL: Duration = Duration::from_millis(100);
 const MAX_ROUNDS: usize = 16;
 /// A background pass then moves on, so that no namespace keeps the others waiting.
 const MERGES_PER_PASS: usize = 4;
@@ -34,7 +34,7 @@ impl Maintainer {
             Policy::folding(settings.fold_bytes.as_u64(), settings.max_segment_bytes.as_u64());
         while let Some(namespace) = publications.recv().await {
             let Some(head) = self.press.heads.known(&namespace) else { continue };
-            for job in self.claim_free(&namespace, &head, policy, |_| true) {
+            for job in self.plan_free(&namespace, &head, policy, |_| true) {
                 let (maintainer, namespace) = (self.clone(), namespace.clone());
                 self.tasks.spawn(async move {
                     if let Err(error) = job.run(&maintainer.folding).await {
@@ -53,7 +53,7 @@ impl Maintainer {
         head: &Arc<Generation>,
     ) -> ServiceResult<bool> {
         let policy = Policy::tiered(self.settings.compaction.max_segment_bytes.as_u64());
-        let mut jobs = self.claim_free(namespace, head, policy, |segment| !self.is_fresh(segment));
+        let mut jobs = self.plan_free(namespace, head, policy, |segment| !self.is_fresh(segment));
         jobs.truncate(MERGES_PER_PASS);
         for job in &jobs {
             job.run(&self.compacting).await?;
@@ -79,8 +79,11 @@ impl Maintainer {
         let before = self.press.heads.existing(namespace).await?;
         let (mut head, mut merges, mut rounds) = (before.clone(), 0, 0);
         // Once a round has gone through whole, what was written since is not this call's work.
-        let mut whole_rounds = 0;
+        let (mut whole_rounds, mut last_stamp) = (0, before.state.highest_stamp);
         loop {
+            if whole_rounds == 0 {
+                last_stamp = head.state.highest_stamp;
+            }
             let rewrite = match whole_rounds {
                 // The first rewrite lists the dead words in its statistics diff, and the second
                 // drops that.
@@ -90,7 +93,7 @@ impl Maintainer {
                 _ => Rewrite::None,
             };
             let is_ours = |segment: &&Arc<ActiveSegment>| {
-                whole_rounds == 0 || segment.summary.highest_stamp <= before.state.highest_stamp.0
+                whole_rounds == 0 || segment.summary.highest_stamp <= last_stamp.0
             };
             let planned = plan(
                 head.state.segments.iter().filter(is_ours).cloned(),
@@ -99,7 +102,7 @@ impl Maintainer {
             if planned.is_empty() {
                 break;
             }
-            let jobs = planned.into_iter().map(|inputs| self.claim(namespace, &head, inputs));
+            let jobs = planned.into_iter().map(|inputs| self.take_inputs(namespace, &head, inputs));
             if let Some(jobs) = jobs.collect::<Option<Vec<_>>>() {
                 rounds += 1;
                 if rounds > MAX_ROUNDS {
@@ -137,7 +140,7 @@ impl Maintainer {
     }
 
     /// Plans over the segments that no merge of this process has taken.
-    fn claim_free(
+    fn plan_free(
         self: &Arc<Self>,
         namespace: &NamespaceName,
         head: &Arc<Generation>,
@@ -148,6 +151,6 @@ impl Maintainer {
         let free = head.state.segments.iter().filter(|segment| !busy.contains(&segment.id));
         let merges = plan(free.filter(|segment| is_eligible(segment)).cloned(), policy);
         drop(busy);
-        merges.into_iter().filter_map(|inputs| self.claim(namespace, head, inputs)).collect()
+        merges.into_iter().filter_map(|inputs| self.take_inputs(namespace, head, inputs)).collect()
     }
 }

@@ -127,3 +127,19 @@ impl Inventory {
         self.kinds().filter(is_garbage).map(|(_, listed)| listed).collect()
     }
 }
+
+#[test]
+fn what_is_old_and_out_of_reach_is_garbage_only_below_the_floor() {
+    let namespace = "shop".parse().unwrap();
+    let objects_of = |number: u64| {
+        let id = GenerationId { number: GenerationNumber(number), ..GenerationId::default() };
+        let segment = names::segment_commit(&namespace, SegmentId(number.into()));
+        [segment, names::generation(&namespace, id), names::liveness(&namespace, id)]
+    };
+    let listed = |object| Listed { object, size: 1, written_ms: 0 };
+    let objects = [1, 2].into_iter().flat_map(objects_of).map(listed).collect();
+    let inventory = Inventory { now_ms: u64::MAX, objects };
+    let floor = Floor { segment: SegmentId(2), generation: GenerationNumber(2) };
+    let garbage = inventory.garbage(&Reach::default(), floor, Horizons::of(&Settings::default()));
+    assert_eq!(Vec::from_iter(garbage.iter().map(|listed| listed.object.clone())), objects_of(1));
+}

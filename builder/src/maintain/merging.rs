@@ -20,10 +20,10 @@ use super::{
     planner::{Merge, live_bytes},
 };
 use crate::{
-    actors::{in_background, stopped},
     heads::life_of,
     publish::SMALL_RUN_PAGES,
     steps::{self, Lapse},
+    tasks::{in_background, stopped},
     upload::{ScratchFiles, segment_error},
 };
 
@@ -40,7 +40,7 @@ pub struct Job {
 
 impl Maintainer {
     /// Gives none if one of the inputs is taken.
-    pub(super) fn claim(
+    pub(super) fn take_inputs(
         self: &Arc<Self>,
         namespace: &NamespaceName,
         base: &Arc<Generation>,

@@ -29,9 +29,9 @@ use ysearch_store::Disk;
 
 use crate::{
     Parts,
-    actors::Tasks,
     publish::{Press, Publisher},
     reserve::Reserve,
+    tasks::Tasks,
 };
 
 pub struct Maintainer {

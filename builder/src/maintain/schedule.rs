@@ -99,20 +99,30 @@ impl Maintainer {
                 self.publisher.propose(namespace, Proposal::Mend).await?.ok();
             }
         }
-        let mut has_merged = false;
-        if may_merge
-            && visited.compacted < head
-            && let Some(current) = self.press.heads.current(namespace).await?
-        {
-            let has_fresh = current.state.segments.iter().any(|segment| self.is_fresh(segment));
-            has_merged = self.compact_pass(namespace, &current).await?;
-            visited.compacted = (!has_merged && !has_fresh).then_some(current.id);
-        }
+        // Neither waits for the other to succeed: a sweep makes room for a merge on a full disk.
+        let merged = self.merge_if_due(namespace, head.filter(|_| may_merge), visited).await;
         let is_due = visited.last_collection.is_none_or(|last| last.elapsed() >= gc.quarantine_age);
         if gc.sweep_enabled && is_due && visited.collected < head {
             let report = self.collect(namespace, IGNORED_OBJECTS).await?;
             visited.last_collection = Some(Instant::now());
             visited.collected = head.filter(|_| !report.has_more);
+        }
+        merged
+    }
+
+    async fn merge_if_due(
+        self: &Arc<Self>,
+        namespace: &NamespaceName,
+        head: Option<GenerationId>,
+        visited: &mut Visited,
+    ) -> ServiceResult<bool> {
+        let mut has_merged = false;
+        if visited.compacted < head
+            && let Some(current) = self.press.heads.current(namespace).await?
+        {
+            let has_fresh = current.state.segments.iter().any(|segment| self.is_fresh(segment));
+            has_merged = self.compact_pass(namespace, &current).await?;
+            visited.compacted = (!has_merged && !has_fresh).then_some(current.id);
         }
         Ok(has_merged)
     }

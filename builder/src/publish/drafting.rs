@@ -1,8 +1,7 @@
 //! What each proposal changes in the next generation.
 
-use prost::Message;
 use ysearch_catalog::{Addition, Change, Draft, Floor, Refusal};
-use ysearch_model::{KeyPage, NamespaceName, Schema, SchemaDraft, SegmentId};
+use ysearch_model::{KeyPage, NamespaceName, Schema, SchemaDraft};
 use ysearch_proto::storage::SegmentSummary;
 use ysearch_service::{
     ServiceError, ServiceResult,
@@ -13,6 +12,7 @@ use ysearch_service::{
 use super::{
     Press,
     ranking::{self, Arrival},
+    replacing::read_summary,
 };
 use crate::heads::life_of;
 
@@ -149,8 +149,7 @@ impl<'a> Edition<'a> {
         let Some(incarnation) = state.incarnation.filter(|_| life_of(state) == life) else {
             return Ok(Outcome::Dropped);
         };
-        let summary = SegmentSummary::decode(&summary[..]).map_err(ServiceError::invalid)?;
-        let segment = SegmentId::from_bytes(&summary.id)?;
+        let (segment, summary) = read_summary(&summary)?;
         let is_repeat = state.covers(spool, seal);
         if !is_repeat && segment < state.floor.segment {
             return Ok(Outcome::Stale);

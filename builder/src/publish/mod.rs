@@ -1,7 +1,7 @@
 //! Publishing: the lease holder turns proposals into generations.
 //!
 //! - `publisher`: a task for each namespace, which takes the lease and batches proposals.
-//! - `tenure`: one fencing epoch, from the takeover through each four-step publication.
+//! - `takeover`, `tenure`: what a new holder does first, and then each four-step publication.
 //! - `drafting`, `ranking`: what a proposal changes, and which copies of a key die of it.
 //! - `replacing`, `restoring`, `campaigns`: the same for merges, restores and stored queries.
 //! - `route`: getting a proposal to whoever holds the lease.

@@ -20,7 +20,10 @@ use ysearch_service::{
 };
 
 use super::{Press, Tenure, drafting::can_share, takeover::possible_losers};
-use crate::actors::{Actors, Inbox, Tasks, stopped};
+use crate::{
+    actors::{Actors, Inbox},
+    tasks::{Tasks, stopped},
+};
 
 /// Bounds the key runs that one publication holds in memory.
 const MAX_PROPOSALS_PER_GENERATION: usize = 16;
@@ -122,7 +125,7 @@ impl Publisher {
                 tokio::select! {
                     biased;
                     message = inbox.messages.recv() => queue.extend(message),
-                    Some(()) = deposed(&mut tenure) => self.have_mended(&inbox.namespace),
+                    Some(()) = renewal_ended(&mut tenure) => self.have_mended(&inbox.namespace),
                     () = sleep_until(idle_at) => {
                         holds.retain(|hold| hold.strong_count() > 0);
                         idle_at = Instant::now() + HOLD_POLL;
@@ -132,7 +135,10 @@ impl Publisher {
             }
             queue.extend(std::iter::from_fn(|| inbox.messages.try_recv().ok()));
             match queue.pop_front_if(|next| !matches!(next, Message::Propose(..))) {
-                Some(Message::Hold(hold)) => holds.push(hold),
+                Some(Message::Hold(hold)) => {
+                    holds.retain(|hold| hold.strong_count() > 0);
+                    holds.push(hold);
+                }
                 Some(Message::Release(reply)) => {
                     if let Some(tenure) = tenure.take() {
                         tenure.end().await;
@@ -223,7 +229,7 @@ impl Publisher {
 }
 
 /// Ends, and takes the tenure away, when control refuses to renew its lease.
-async fn deposed(tenure: &mut Option<Tenure>) -> Option<()> {
+async fn renewal_ended(tenure: &mut Option<Tenure>) -> Option<()> {
     (&mut tenure.as_mut()?.renewal).await.ok();
     tenure.take().map(drop)
 }

@@ -18,7 +18,7 @@ impl Edition<'_> {
         let Replacement { life, inputs, output, key_run, staged_in } = replacement;
         let inputs =
             inputs.iter().map(|input| read_input(input)).collect::<ServiceResult<Vec<_>>>()?;
-        let output = output.map(|output| read_output(&output)).transpose()?;
+        let output = output.map(|output| read_summary(&output)).transpose()?;
         let state = self.draft.state();
         if state.is_dropped() || life_of(state) != life {
             return Ok(Outcome::Dropped);
@@ -121,7 +121,7 @@ fn read_input(bytes: &[u8]) -> ServiceResult<ActiveSegment> {
     Ok(proto::ActiveSegment::decode(bytes).map_err(ServiceError::invalid)?.try_into()?)
 }
 
-fn read_output(bytes: &[u8]) -> ServiceResult<(SegmentId, SegmentSummary)> {
+pub(super) fn read_summary(bytes: &[u8]) -> ServiceResult<(SegmentId, SegmentSummary)> {
     let summary = SegmentSummary::decode(bytes).map_err(ServiceError::invalid)?;
     Ok((SegmentId::from_bytes(&summary.id)?, summary))
 }

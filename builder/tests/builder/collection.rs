@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 use ysearch_builder::{Schedule, recover};
+use ysearch_catalog::Archive;
 use ysearch_service::{
     builder::{Builder, Peer, Proposal, Verdict},
     control::Head,
@@ -111,6 +112,43 @@ async fn what_became_reachable_after_its_proposal_is_spared() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_became_reachable_after_a_sweep_began_is_spared() {
+    let mut world = World::new().await;
+    let holder = world.node().await;
+    litter(&holder).await;
+    world.set(&EAGER_GC);
+    let sweeper = world.node().await;
+    sweeper.collect().await;
+    let gate = sweeper.stop_at(Point::After(Call::Bucket(Method::Put, ".clock")));
+    tokio::join!(sweeper.collect(), async {
+        gate.reached().await;
+        holder.builder.restore(&ns(), "2").await.unwrap();
+        gate.open();
+    });
+    assert_eq!(world.texts().await, ["0=old", "1=old"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_merge_that_keeps_failing_does_not_hold_up_the_sweep() {
+    let world = World::with(
+        &[&EAGER_GC[..], &["compaction.min_age=0s", "compaction.fold_bytes=0"]].concat(),
+    )
+    .await;
+    let node = world.node().await;
+    litter(&node).await;
+    for key in 0..16 {
+        node.put(&format!("k{key}"), "x").await;
+    }
+    let active = world.latest().await.state.segments.clone();
+    let commits = active.iter().map(|segment| names::segment_commit(&ns(), segment.id));
+    world.bucket.delete(commits.skip(1).step_by(2).collect()).await.unwrap();
+    std::thread::sleep(Duration::from_millis(2));
+    node.builder.maintain(Schedule::Always);
+    eventually(async || world.stored_segments().await == active.len() - 8).await;
+    assert_eq!(world.latest().await.state.segments, active);
+}
+
+#[tokio::test(start_paused = true)]
 async fn once_the_floor_is_up_nothing_below_it_can_be_restored_or_kept() {
     let world = World::with(&EAGER_GC).await;
     let node = world.node().await;
@@ -199,7 +237,8 @@ async fn no_reader_accepts_a_stalled_publishers_generation_under_a_freed_number(
         let written = world.catalog().list().await.unwrap()[0];
         assert!(written.number < floor.generation && !before.descends_from(written));
         assert_eq!(world.latest().await, before);
-        next.builder.restore(&ns(), &written.number.to_string()).await.unwrap_err();
+        let archive = Archive::new(world.bucket.clone(), world.clock.clone(), Duration::MAX);
+        archive.at(&ns(), &before, written.number).await.unwrap_err();
         stalled.line.thaw();
     });
     assert_eq!(world.texts().await, ["0=old", "1=new", "a=x"]);

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 use ysearch_builder::{Schedule, recover};
+use ysearch_model::DocumentId;
 use ysearch_service::builder::{Builder, Compaction};
 use ysearch_store::{Method, Room};
 
@@ -60,6 +61,8 @@ async fn merging_a_tombstone_without_the_segment_of_its_document_keeps_it_delete
     assert_eq!(node.builder.compact(&ns(), Compaction::default()).await.unwrap().segments_after, 2);
     assert!(world.latest().await.state.segment(large).is_some());
     assert!(!world.texts().await.contains(&"7=x".to_owned()));
+    let located = world.control().locate(&ns(), &[DocumentId::of_key("7")]).await.unwrap();
+    assert!(located.locators[0].entry.tombstone);
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,10 +3,14 @@
 use ysearch_model::Version;
 use ysearch_service::{
     ErrorCode,
-    builder::{Builder, Delete, WriteOptions},
+    builder::{Builder, CampaignWrite, Delete, WriteOptions},
 };
+use ysearch_store::Method;
 
-use crate::world::{World, document, keyed, ns, versioned};
+use crate::{
+    points::{Call, Point},
+    world::{World, document, keyed, ns, versioned},
+};
 
 #[tokio::test(start_paused = true)]
 async fn the_later_stamp_wins_whichever_is_published_first() {
@@ -125,4 +129,34 @@ async fn batches_from_before_a_drop_are_refused_and_the_lineage_goes_on() {
     assert!(other.flush(&[receipt]).await.unwrap_err().message.contains("was dropped"));
     assert_eq!(world.texts().await, ["new=x", "newer=x"]);
     assert_eq!(world.latest().await.state.incarnation.unwrap().0, dropped.next());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spool_that_is_built_after_a_restart_keeps_its_stamps() {
+    let world = World::new().await;
+    let (slow, quick) = (world.node().await, world.node().await);
+    slow.spool(&versioned("a", "old", 1)).await;
+    quick.push(&versioned("a", "new", 1)).await.unwrap();
+    world.node_on(slow.kill()).await.flush(&[]).await.unwrap();
+    assert_eq!(world.latest().await.state.spool_marks.len(), 2);
+    assert_eq!(world.texts().await, ["a=new"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn campaigns_from_before_a_drop_are_refused() {
+    let world = World::new().await;
+    let (holder, slow) = (world.node().await, world.node().await);
+    holder.put("a", "x").await;
+    let write =
+        CampaignWrite { lines: r#"{"id": "c", "query": "x"}"#.into(), idempotency_key: None };
+    let (gate, namespace) =
+        (slow.stop_at(Point::After(Call::Bucket(Method::Put, "campaigns/"))), ns());
+    let (written, ()) = tokio::join!(slow.builder.write_campaigns(&namespace, write), async {
+        gate.reached().await;
+        holder.builder.drop_namespace(&ns()).await.unwrap();
+        holder.put("b", "x").await;
+        gate.open();
+    });
+    assert!(written.unwrap_err().message.contains("was dropped"));
+    assert!(world.latest().await.state.campaigns.is_empty());
 }

@@ -50,7 +50,7 @@ pub struct Search {
     /// How many hits [default: 10]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<u64>,
-    /// The stored fields to show [default: all]
+    /// The stored fields to show [default: all but vectors]
     #[arg(long, value_name = "FIELD,…", value_delimiter = ',')]
     fields: Option<Vec<String>>,
     /// Order by these fields, each descending with a - in front

@@ -10,7 +10,6 @@ use serde_json::json;
 
 use crate::{
     cluster::{Cluster, Store, addresses},
-    crashes::all_keys,
     harness::{SWEEP_AT_ONCE, Server, eventually, files_under},
 };
 
@@ -58,8 +57,7 @@ fn a_compactor_killed_at_any_step_loses_nothing_and_two_more_finish_the_job() {
         (active < 4 && fs::read_dir(&segments).ok()?.count() as u64 == active).then_some(())
     });
     pair.iter_mut().for_each(|compactor| assert!(compactor.terminate().success()));
-    cluster.coordinator.keys("n", &["--strong"]);
-    assert_eq!(all_keys(&cluster.coordinator, "n").len(), 40);
+    assert_eq!(cluster.coordinator.keys("n", &["--strong"]).len(), 40);
     assert!(files_under(&pair[0].data().join("scratch")).is_empty());
     cluster.coordinator.run(&["catalog", "verify", "n"]).succeeds();
 }

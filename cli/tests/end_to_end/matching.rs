@@ -122,6 +122,7 @@ fn agree(seed: u64, server: &Server, settle: impl Fn()) {
     let (mut articles, mut campaigns, mut after) =
         (BTreeMap::new(), BTreeMap::new(), String::new());
     let mut compared = 0;
+    let mut all_fed = Vec::new();
     for round in 0..9 {
         let mut campaign = |_| {
             let mut campaign =
@@ -192,7 +193,9 @@ fn agree(seed: u64, server: &Server, settle: impl Fn()) {
             (entries.len(), Matches::from_iter(entries.iter().map(pair))),
             (searched.len(), searched)
         );
+        all_fed.extend(entries);
     }
+    assert_eq!(fed(server, &mut String::new()), all_fed, "later generations change no entry");
     assert!(compared > 500, "{compared}");
 }
 

@@ -170,3 +170,57 @@ fn a_bulk_load_uses_every_builder_and_a_flush_needs_them_all() {
     cluster.coordinator.run(&["flush", "n"]).succeeds();
     assert_eq!(cluster.coordinator.keys("n", &["--strong"]), ["a", "b"]);
 }
+
+#[test]
+fn a_push_whose_earlier_batch_was_lost_with_a_builder_is_not_published() {
+    let mut cluster = Cluster::start(Store::folder(), &[]);
+    let spool = |cluster: &Cluster, id: &str| {
+        let path = "n/documents?flush=false";
+        let reply = || Some(cluster.coordinator.http("POST", path, json!({"id": id})));
+        eventually(id, || reply().filter(|reply| reply.0 == 200)).1["receipt"].take()
+    };
+    let lost = spool(&cluster, "lost");
+    for builder in &mut cluster.builders {
+        builder.kill();
+        std::fs::remove_dir_all(builder.data()).unwrap();
+        builder.restart();
+    }
+    let kept = spool(&cluster, "kept");
+    let flush =
+        |receipts| cluster.coordinator.http("POST", "n/flush", json!({"receipts": receipts}));
+    eventually("the last batch is published", || (flush(vec![&kept]).0 == 200).then_some(()));
+    let (status, refusal) = flush(vec![&lost, &kept]);
+    assert!(status == 503 && refusal.to_string().contains(lost.as_str().unwrap()), "{refusal}");
+}
+
+#[test]
+fn the_coordinators_own_retry_cannot_overwrite_a_later_write() {
+    let cluster = Cluster::start(Store::folder(), &["--set", "control.lease_duration=1s"]);
+    let (control, workers) = (addresses(&cluster.control), addresses(&cluster.workers));
+    let write =
+        |door: &Server, by: &str| door.http("POST", "n/documents", json!({"id": "a", "by": by})).0;
+    assert_eq!(write(&cluster.coordinator, "first"), 200);
+    let step = "head committed";
+    cluster.builders.iter().for_each(|builder| builder.pause_at(step));
+    thread::scope(|scope| {
+        let earlier = scope.spawn(|| write(&cluster.coordinator, "earlier"));
+        let at = eventually(step, || cluster.builders.iter().position(|it| it.is_paused_at(step)));
+        let (holder, other) = (&cluster.builders[at], &cluster.builders[1 - at]);
+        cluster.coordinator.signal(Signal::STOP);
+        holder.signal(Signal::KILL);
+        other.resume_from(step);
+        let door = cluster.store.start(&[
+            "coordinator",
+            "--control",
+            &control,
+            "--workers",
+            &workers,
+            "--builders",
+            &other.address,
+        ]);
+        eventually("the lease moves", || (write(&door, "later") == 200).then_some(()));
+        cluster.coordinator.signal(Signal::CONT);
+        earlier.join().unwrap();
+        assert_eq!(door.json(&["get", "n", "a", "--strong"])["fields"]["by"], "later");
+    });
+}

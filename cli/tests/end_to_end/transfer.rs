@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::Server;
+use crate::{
+    cluster::{Cluster, Store, addresses},
+    harness::Server,
+};
 
 /// Every kind of version, live and deleted, under an inferred schema whose key is nested.
 fn varied() -> Server {
@@ -136,4 +139,35 @@ fn a_retried_delete_by_filter_spares_what_was_written_since() {
     server.push("n", ["a", "b"].map(|id| json!({"id": id, "n": 1})));
     assert_eq!((delete("n:1"), delete("n:*")), (200, 409));
     assert_eq!(server.keys("n", &[]), ["a", "b"]);
+}
+
+#[test]
+fn a_delete_by_filter_sees_a_write_that_its_coordinator_has_not_heard_of() {
+    let cluster = Cluster::start(Store::folder(), &["--set", "follower.poll_interval=1h"]);
+    let [control, builders, workers] =
+        [&cluster.control, &cluster.builders, &cluster.workers].map(|it| addresses(it));
+    let other = cluster.store.start(&[
+        "coordinator",
+        "--control",
+        &control,
+        "--builders",
+        &builders,
+        "--workers",
+        &workers,
+    ]);
+    other.push("n", [json!({"id": "seen", "n": 1})]);
+    assert_eq!(cluster.coordinator.keys("n", &[]), ["seen"]);
+    other.push("n", [json!({"id": "unseen", "n": 1})]);
+    assert_eq!(cluster.coordinator.json(&["delete", "n", "--filter", "n:1"])["accepted"], 2);
+}
+
+#[test]
+fn a_copy_that_brings_a_new_field_leaves_the_other_values_as_they_are() {
+    let server = Server::serve();
+    server.push("n", [json!({"id": 1, "tag": "a", "title": "x"})]);
+    server.run(&["namespace", "copy", "n", "copy"]).succeeds();
+    let document = json!({"id": 2, "tag": ["a"], "title": 42, "new": true, "none": [], "by": {}});
+    server.push("n", [document.clone()]);
+    server.run(&["namespace", "copy", "n", "copy"]).succeeds();
+    assert_eq!(server.json(&["get", "copy", "2"])["fields"], document);
 }

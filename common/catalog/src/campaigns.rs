@@ -1,14 +1,14 @@
 //! Campaigns: immutable batches that a generation names. Of the copies of an ID in them, the one
 //! that ranks highest is the campaign, as with documents.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::future::try_join_all;
 use prost::Message;
 use ysearch_model::{CommitStamp, Digest, Malformed, NamespaceName, SegmentId, Version};
 use ysearch_proto::storage as proto;
-use ysearch_store::{Bucket, StoreError, WeighedCache, names, weighed_cache};
+use ysearch_store::{Bucket, StoreError, WeighedCache, names};
 
 use crate::{ActiveSegment, State};
 
@@ -124,8 +124,13 @@ impl Campaigns {
 }
 
 impl Shelf {
+    /// Long, since many campaigns take seconds to load.
+    pub const IDLE: Duration = Duration::from_mins(10);
+
     pub fn new(bucket: Bucket, most_records: u64) -> Self {
-        let batches = weighed_cache(most_records, |batch: &CampaignBatch| batch.records.len() + 8);
+        let batches = WeighedCache::new(most_records, Self::IDLE, |batch: &CampaignBatch| {
+            batch.records.len() + 8
+        });
         Self { bucket, batches }
     }
 
@@ -141,7 +146,7 @@ impl Shelf {
                 let batch = CampaignBatch::decode(*link, bytes);
                 batch.map(Arc::new).map_err(|error| StoreError::damaged(object, error))
             };
-            self.batches.get_or_insert_async(&link.key(), read).await
+            self.batches.get_or_load(&link.key(), read).await
         };
         try_join_all(links.iter().map(load)).await.map(Campaigns)
     }

@@ -11,7 +11,7 @@ use crate::{
     StatisticsEpoch, StoredBitmap,
 };
 
-/// A lease lasts 30 s or more by default, so these span more than the default retention.
+/// By default a holder keeps its lease for 30 s after a write, so these outlast the retention.
 pub(crate) const MAX_TURNS: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq)]

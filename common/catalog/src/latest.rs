@@ -11,7 +11,7 @@ use ysearch_store::{Revision, StoreError, names};
 use crate::{Catalog, Generation, Link, State, encoding};
 
 /// Up to this size `latest` carries the state and the schema, and a reader needs no chain.
-pub const MAX_CARRIED_BYTES: usize = 128 << 10;
+const MAX_CARRIED_BYTES: usize = 128 << 10;
 /// Each failure means that somebody else wrote in between, and only deposed holders do.
 const MAX_ATTEMPTS: usize = 4;
 

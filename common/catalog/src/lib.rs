@@ -28,7 +28,7 @@ pub use error::CatalogError;
 pub use follower::{Follower, FollowerSettings, Seen};
 pub use generation::{Draft, Generation, Link};
 pub use history::{LogEntry, Verified};
-pub use latest::{LatestWriter, MAX_CARRIED_BYTES};
+pub use latest::LatestWriter;
 pub use liveness::{LiveSet, Liveness, StoredBitmap};
 pub use reach::Reach;
 pub use state::{ActiveSegment, Floor, Incarnation, SchemaLink, State, StatisticsEpoch};

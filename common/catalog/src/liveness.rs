@@ -125,18 +125,6 @@ impl LiveSet {
         }
         Ok(Self { documents, stored })
     }
-
-    /// The ordinals of every record of `segment` that wins.
-    pub fn with_tombstones(self, segment: &ActiveSegment) -> RoaringBitmap {
-        let SegmentSummary { documents, records, .. } = segment.summary;
-        let mut tombstones = RoaringBitmap::new();
-        if segment.liveness.dead_tombstones < records - documents {
-            tombstones.insert_range(documents..records);
-            tombstones -= &segment.liveness.recent;
-            self.stored.iter().for_each(|(_, dead)| tombstones -= &**dead);
-        }
-        self.documents | tombstones
-    }
 }
 
 impl StoredBitmap {

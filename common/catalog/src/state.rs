@@ -113,7 +113,7 @@ impl State {
         number >= self.floor.generation || self.has_snapshot_of(number)
     }
 
-    pub fn has_snapshot_of(&self, number: GenerationNumber) -> bool {
+    fn has_snapshot_of(&self, number: GenerationNumber) -> bool {
         self.snapshots.values().any(|link| link.id.number == number)
     }
 

@@ -23,7 +23,7 @@ ordered! {
     /// Names a segment. It starts with a time in milliseconds, so later segments sort higher.
     pub struct SegmentId(pub u128);
 
-    /// Names a process's data folder, and with it a builder or a control member.
+    /// Names a builder's data folder, and with it its spool.
     pub struct NodeId(pub u64);
 
     /// Wall-clock milliseconds, pushed above every earlier stamp of the namespace.

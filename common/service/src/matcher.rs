@@ -12,14 +12,14 @@ use ysearch_proto::v1::{
     PercolateRequest, PercolateResponse,
 };
 
-use crate::{Channel, ErrorCode, ServiceError, ServiceResult, connect, resolve};
+use crate::{Channel, ErrorCode, ServiceError, ServiceResult, connect, peers::Addresses};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Stub = matcher_client::MatcherClient<Channel>;
 
 /// A namespace goes to the same matcher while that answers, so that its campaigns load once.
 pub struct MatcherClient {
-    names: Vec<String>,
+    addresses: Addresses,
     channels: Mutex<HashMap<String, Channel>>,
 }
 
@@ -27,7 +27,7 @@ impl MatcherClient {
     /// A DNS name stands for all its addresses.
     pub fn connect(names: Vec<String>) -> ServiceResult<Self> {
         names.iter().try_for_each(|name| connect(name).map(drop))?;
-        Ok(Self { names, channels: Mutex::default() })
+        Ok(Self { addresses: Addresses::new(names), channels: Mutex::default() })
     }
 
     async fn ask<T, F: Future<Output = Reply<T>>>(
@@ -35,11 +35,10 @@ impl MatcherClient {
         namespace: &str,
         call: impl Fn(Stub) -> F,
     ) -> Reply<T> {
-        let mut addresses =
-            Vec::from_iter(resolve(&self.names).await.into_iter().flatten().flatten());
+        let mut addresses = self.addresses.all().await;
         addresses.sort_by_cached_key(|address| xxh3_64([namespace, address].concat().as_bytes()));
         self.channels.lock().retain(|address, _| addresses.contains(address));
-        let mut failure = ServiceError::unavailable("no matcher's name resolves");
+        let mut failure = ServiceError::unavailable("no matcher is known");
         for address in addresses {
             let known = self.channels.lock().get(&address).cloned();
             let channel = known.map_or_else(|| connect(&address), Ok)?;

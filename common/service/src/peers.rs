@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, sync::OnceLock, time::Duration};
 
 use futures::future::join_all;
-use tokio::net::lookup_host;
+use parking_lot::Mutex;
+use tokio::{net::lookup_host, time::Instant};
 use tonic::transport::Endpoint;
 
 use crate::{Channel, Dialer, ServiceError, ServiceResult};
@@ -12,6 +13,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A call to a peer that has gone silent fails within the sum of these two.
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a lookup is believed.
+const LOOKUP_INTERVAL: Duration = Duration::from_secs(5);
 
 static DIALER: OnceLock<Dialer> = OnceLock::new();
 
@@ -32,6 +35,32 @@ pub fn connect(address: &str) -> ServiceResult<Channel> {
         .http2_keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_TIMEOUT);
     Ok(DIALER.get().cloned().unwrap_or_default().lazy(&endpoint))
+}
+
+/// Some `HOST:PORT` names, and what each stood for at its last lookup that succeeded.
+pub(crate) struct Addresses {
+    names: Vec<String>,
+    known: Mutex<(Vec<BTreeSet<String>>, Option<Instant>)>,
+}
+
+impl Addresses {
+    /// Until a name resolves it stands for itself, so that a call to it fails and says why.
+    pub fn new(names: Vec<String>) -> Self {
+        let known = Mutex::new((names.iter().map(|name| [name.clone()].into()).collect(), None));
+        Self { names, known }
+    }
+
+    pub async fn all(&self) -> Vec<String> {
+        if self.known.lock().1.is_none_or(|at| at.elapsed() >= LOOKUP_INTERVAL) {
+            let found = resolve(&self.names).await;
+            let (known, looked_up) = &mut *self.known.lock();
+            *looked_up = Some(Instant::now());
+            for (kept, found) in known.iter_mut().zip(found) {
+                *kept = found.unwrap_or_else(|| std::mem::take(kept));
+            }
+        }
+        Vec::from_iter(BTreeSet::from_iter(self.known.lock().0.iter().flatten().cloned()))
+    }
 }
 
 /// For each `HOST:PORT`, all the addresses that it stands for, or none if the lookup fails. A name

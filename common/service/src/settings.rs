@@ -216,7 +216,8 @@ sections! {
         /// Signs the other servers' certificates, and the clients'. By default the system's roots.
         ca_file: Option<PathBuf> = None,
         require_client_certificate: bool = false,
-        /// What other servers' certificates name. By default the address that is dialled.
+        /// What other servers' certificates name. By default what is dialled, which for builders,
+        /// workers and matchers is an IP address.
         server_name: Option<String> = None,
     }
 }

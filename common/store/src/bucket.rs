@@ -130,16 +130,20 @@ impl Bucket {
         parts: impl Stream<Item = Result<Bytes, E>>,
     ) -> Result<(), E> {
         let failed = |error| E::from(StoreError::unavailable(object, error));
-        let mut upload = self.store.put_multipart(object).await.map_err(failed)?;
+        let upload = observed("put", object, self.store.put_multipart(object));
+        let mut upload = upload.await.map_err(failed)?;
         let sent = parts.map_ok(|part| {
             count_bytes("put", part.len() as u64);
             observed("put", object, upload.put_part(part.into())).map_err(failed)
         });
-        if let Err(error) = sent.try_buffer_unordered(PARALLEL_PARTS).try_collect::<()>().await {
+        let outcome = match sent.try_buffer_unordered(PARALLEL_PARTS).try_collect::<()>().await {
+            Ok(()) => observed("put", object, upload.complete()).await.map(drop).map_err(failed),
+            Err(error) => Err(error),
+        };
+        if outcome.is_err() {
             upload.abort().await.ok();
-            return Err(error);
         }
-        upload.complete().await.map(drop).map_err(failed)
+        outcome
     }
 
     /// Deletes objects, of which any may be gone already. Only garbage collection does this.
@@ -283,7 +287,7 @@ impl Bucket {
 
     /// The folders directly below a folder, in no order.
     pub async fn list_folders(&self, folder: &Path) -> Result<Vec<Path>, StoreError> {
-        let listing = self.store.list_with_delimiter(Some(folder)).await;
+        let listing = observed("list", folder, self.store.list_with_delimiter(Some(folder))).await;
         Ok(listing.map_err(|error| StoreError::unavailable(folder, error))?.common_prefixes)
     }
 }

@@ -28,4 +28,4 @@ pub use location::{InvalidStore, StoreOptions};
 pub use object_store::path::Path;
 pub use room::Room;
 pub use stream::BlockStream;
-pub use weighed::{WeighedCache, weighed_cache};
+pub use weighed::WeighedCache;

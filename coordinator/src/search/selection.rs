@@ -64,7 +64,7 @@ impl Selection {
             None => stored,
             Some(names) if names.is_empty() => "{}".to_owned(),
             Some(_) => {
-                project(&stored, &|name| self.shows(name)).map_err(ServiceError::internal)?
+                project(&stored, &|name, _| self.shows(name)).map_err(ServiceError::internal)?
             }
         };
         let unavailable = generation.stored_since.unavailable(&generation.schema, schema_version);

@@ -18,16 +18,16 @@ use ysearch_service::{
 };
 
 use super::{pipeline::Pipeline, start_of};
-use crate::Coordinator;
+use crate::{
+    Coordinator,
+    streaming::{BatchSize, Lifetime},
+};
 
 /// Each pass over the matches ranks more than the last, up to a few megabytes for each shard.
 const FIRST_PASS_HITS: usize = 1 << 10;
 const MAX_PASS_HITS: usize = 1 << 17;
 const PASS_GROWTH: usize = 16;
-/// A batch is sized by the one before it.
-const FIRST_BATCH_HITS: usize = 8;
-const MAX_BATCH_HITS: usize = 2048;
-const BATCH_BYTES: usize = 512 << 10;
+const FIRST_BATCH: BatchSize = BatchSize { items: 8, most_items: 2048, bytes: 512 << 10 };
 
 struct Walk {
     pipeline: Pipeline,
@@ -35,10 +35,10 @@ struct Walk {
     hits: Vec<Hit>,
     sent: usize,
     pass_hits: usize,
-    batch_hits: usize,
+    batch: BatchSize,
     limit: u64,
     end: StreamEnd,
-    _permit: Permit,
+    lifetime: Lifetime,
 }
 
 impl Coordinator {
@@ -65,28 +65,17 @@ impl Coordinator {
             self.on_pinned(&permit.namespace, wanted, first_step).await?;
         let generation = pipeline.pinned().generation.id.number.0;
         let end = StreamEnd { count: 0, total: partial.total, generation, stale };
-        let (hits, batch_hits) = (partial.hits, FIRST_BATCH_HITS);
+        let (hits, lifetime) = (partial.hits, Lifetime::begin(self, permit));
         let walk =
-            Walk { pipeline, hits, sent: 0, pass_hits, batch_hits, limit, end, _permit: permit };
+            Walk { pipeline, hits, sent: 0, pass_hits, batch: FIRST_BATCH, limit, end, lifetime };
 
         // The request's own timeout is for the whole stream, and the default for each batch.
         let ends = request.timeout.as_ref().and_then(|_| began.checked_add(deadline.0));
-        let (clock, lifetime) =
-            (self.0.parts.clock.clone(), self.0.settings.gc.max_stream_lifetime);
-        let expires = clock.monotonic().saturating_add(lifetime);
-        let batches = stream::try_unfold(Some(walk), move |walk| {
-            let has_expired = clock.monotonic() > expires;
-            async move {
-                let Some(mut walk) = walk else { return Ok(None) };
-                if has_expired {
-                    return Err(ServiceError::timeout(
-                        "the stream has outlived gc.max_stream_lifetime",
-                    ));
-                }
-                let batch = within(deadline, ends, walk.next_batch()).await?;
-                let rest = batch.end.is_none().then_some(walk);
-                Ok(Some((batch, rest)))
-            }
+        let batches = stream::try_unfold(Some(walk), move |walk| async move {
+            let Some(mut walk) = walk else { return Ok(None) };
+            let batch = within(deadline, ends, walk.next_batch()).await?;
+            let rest = batch.end.is_none().then_some(walk);
+            Ok(Some((batch, rest)))
         });
         Ok(batches.boxed())
     }
@@ -106,8 +95,7 @@ async fn within<T>(
 
 impl Walk {
     async fn next_batch(&mut self) -> ServiceResult<StreamResponse> {
-        // A reader that keeps up would otherwise never let go of the thread.
-        tokio::task::yield_now().await;
+        self.lifetime.go_on().await?;
         let left = (self.limit - self.end.count) as usize;
         if self.sent == self.hits.len() && left > 0 && !self.pipeline.is_exhausted() {
             self.pass_hits = (self.pass_hits * PASS_GROWTH).min(MAX_PASS_HITS).min(left);
@@ -116,13 +104,12 @@ impl Walk {
             self.hits = ranked.map_err(WorkerError::into_service_error)?.partial.hits;
         }
         let unsent = &self.hits[self.sent..];
-        let winners = &unsent[..unsent.len().min(self.batch_hits).min(left)];
+        let winners = &unsent[..unsent.len().min(self.batch.items).min(left)];
         if winners.is_empty() {
             return Ok(StreamResponse { hits: Vec::new(), end: Some(self.end.clone()) });
         }
         let batch = StreamResponse { hits: self.pipeline.fetch(winners, None).await?, end: None };
-        let fitting = BATCH_BYTES * winners.len() / batch.encoded_len();
-        self.batch_hits = fitting.clamp(1, MAX_BATCH_HITS.min(4 * self.batch_hits));
+        self.batch.learn_from(winners.len(), batch.encoded_len());
         self.sent += winners.len();
         self.end.count += winners.len() as u64;
         Ok(batch)

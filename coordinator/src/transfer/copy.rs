@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ysearch_model::{DocumentId, GenerationId, NamespaceName, Schema, VersionKind};
+use ysearch_model::{DocumentError, DocumentId, GenerationId, NamespaceName, Schema, VersionKind};
 use ysearch_proto::v1::{CopyRequest, WriteResponse};
 use ysearch_segment::Row;
 use ysearch_service::{ErrorCode, ServiceError, ServiceResult};
@@ -27,12 +27,17 @@ impl Coordinator {
             (None, Some(head)) => head.schema.clone(),
             (given, _) => {
                 let json = given.unwrap_or_else(|| schema.to_json());
-                let applied = builder.apply_schema(&destination, &json).await?;
-                self.0.parts.follower.nudge(&destination);
+                let applied =
+                    self.nudged(&destination, builder.apply_schema(&destination, &json).await)?;
                 Schema::from_json(&applied.schema_json)?.into()
             }
         };
         let may_differ = target.fields != schema.fields || target.inferred != schema.inferred;
+        // A field that an inferred schema lacks is added to it.
+        let is_refused = |json: &str| match target.read(json) {
+            Err(DocumentError::UnknownField(_)) => !target.inferred,
+            read => read.is_err(),
+        };
 
         let mut load = Load::new(self, &destination, &schema.key);
         while let Some(mut rows) = records.next_batch().await? {
@@ -40,7 +45,7 @@ impl Coordinator {
                 self.leave_out_copied(&destination, head.id, &mut rows).await?;
             }
             for row in &mut rows {
-                if may_differ && !row.stored.is_empty() && target.read(&row.stored).is_err() {
+                if may_differ && !row.stored.is_empty() && is_refused(&row.stored) {
                     row.stored = target.convert(&row.stored).map_err(ServiceError::internal)?;
                 }
                 load.add(&row.key, |lines| write_record(lines, &schema, row)).await?;

@@ -5,21 +5,28 @@ use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use ysearch_catalog::LiveSet;
+use roaring::RoaringBitmap;
+use ysearch_catalog::Catalog;
 use ysearch_proto::v1::{ExportRequest, ExportResponse};
 use ysearch_segment::{Content, Row, Segment, fetch};
-use ysearch_service::{ServiceError, ServiceResult, worker::Pinned};
+use ysearch_service::{
+    ServiceError, ServiceResult,
+    layers::{DeadlineLayer, Permit},
+    worker::Pinned,
+};
 use ysearch_store::BlockCache;
 
 use super::write_record;
-use crate::{Coordinator, namespace, pin::Wanted};
+use crate::{
+    Coordinator,
+    pin::Wanted,
+    streaming::{BatchSize, Lifetime},
+};
 
 /// Holds a segment's dictionary and the blocks that two batches share.
 const CACHE_BYTES: u64 = 32 << 20;
-/// A batch is sized by the one before it. Neighbours in a segment are of like length.
-const FIRST_BATCH_ROWS: usize = 16;
-const MAX_BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 1 << 20;
+/// Each segment starts from it. Neighbours in a segment are of like length.
+const FIRST_BATCH: BatchSize = BatchSize { items: 16, most_items: 8192, bytes: 1 << 20 };
 
 pub(super) struct Records {
     pub pinned: Pinned,
@@ -27,7 +34,8 @@ pub(super) struct Records {
     cache: BlockCache,
     opened: usize,
     open: Option<(Segment, roaring::bitmap::IntoIter)>,
-    batch_rows: usize,
+    batch: BatchSize,
+    lifetime: Lifetime,
 }
 
 impl Coordinator {
@@ -54,7 +62,11 @@ impl Coordinator {
         lossy: bool,
     ) -> ServiceResult<Records> {
         let wanted = Wanted { refreshes: true, ..Wanted::read(None, 0, at)? };
-        let pin = self.pin(&namespace(name)?, wanted).await?;
+        let open = |permit: Permit| async move {
+            Ok((self.pin(&permit.namespace, wanted).await?, permit))
+        };
+        let (pin, permit) =
+            self.guarded(name, DeadlineLayer(self.0.settings.search.timeout), open).await?;
         if let Some(cause) = pin.stale {
             return Err(ServiceError::unavailable(cause));
         }
@@ -66,7 +78,8 @@ impl Coordinator {
             return Err(loss(format!("the fields {unstored:?} are not stored")));
         }
         let cache = BlockCache::new(self.0.parts.bucket.clone(), CACHE_BYTES);
-        Ok(Records { pinned: pin.pinned, lossy, cache, opened: 0, open: None, batch_rows: 0 })
+        let (pinned, lifetime) = (pin.pinned, Lifetime::begin(self, permit));
+        Ok(Records { pinned, lossy, cache, opened: 0, open: None, batch: FIRST_BATCH, lifetime })
     }
 }
 
@@ -78,27 +91,30 @@ fn loss(cause: String) -> ServiceError {
 
 impl Records {
     pub async fn next_batch(&mut self) -> ServiceResult<Option<Vec<Row>>> {
+        self.lifetime.go_on().await?;
         loop {
             if let Some((segment, ordinals)) = &mut self.open {
                 let wanted =
-                    Vec::from_iter(ordinals.take(self.batch_rows).map(|at| (&*segment, at)));
+                    Vec::from_iter(ordinals.take(self.batch.items).map(|at| (&*segment, at)));
                 if !wanted.is_empty() {
                     let rows = fetch(&self.cache, &wanted, Content::Vectors).await?;
-                    return self.admit(rows).await.map(Some);
+                    return self.admit(rows).map(Some);
                 }
             }
             let Pinned { namespace, generation, .. } = &self.pinned;
             let Some(active) = generation.state.segments.get(self.opened) else { return Ok(None) };
-            let (segment, live) = tokio::try_join!(
+            let catalog = Catalog::new(self.cache.bucket().clone(), namespace.clone());
+            let (segment, dead) = tokio::try_join!(
                 Segment::open(&self.cache, namespace, &active.summary),
-                LiveSet::load(self.cache.bucket(), namespace, active, None),
+                catalog.dead(active),
             )?;
-            self.open = Some((segment, live.with_tombstones(active).into_iter()));
-            (self.opened, self.batch_rows) = (self.opened + 1, FIRST_BATCH_ROWS);
+            let winners = RoaringBitmap::from_iter(0..active.summary.records) - dead;
+            self.open = Some((segment, winners.into_iter()));
+            (self.opened, self.batch) = (self.opened + 1, FIRST_BATCH);
         }
     }
 
-    async fn admit(&mut self, rows: Vec<Row>) -> ServiceResult<Vec<Row>> {
+    fn admit(&mut self, rows: Vec<Row>) -> ServiceResult<Vec<Row>> {
         let stored_since = &self.pinned.generation.stored_since;
         let is_partial =
             |row: &&Row| !row.stored.is_empty() && !stored_since.stored_all(row.schema_version);
@@ -110,10 +126,7 @@ impl Records {
         }
         let size =
             |row: &Row| row.key.len() + row.stored.len() + row.payload.as_ref().map_or(0, Vec::len);
-        let fitting = BATCH_BYTES * rows.len() / rows.iter().map(size).sum::<usize>().max(1);
-        self.batch_rows = fitting.clamp(1, MAX_BATCH_ROWS.min(4 * self.batch_rows));
-        // A reader that keeps up would otherwise never let go of the thread.
-        tokio::task::yield_now().await;
+        self.batch.learn_from(rows.len(), rows.iter().map(size).sum());
         Ok(rows)
     }
 }

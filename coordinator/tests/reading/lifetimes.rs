@@ -189,3 +189,17 @@ async fn a_node_keeps_its_generation_and_says_when_retention_has_ended() {
     world.pass(1);
     assert!(ended().await.unwrap().contains("catalog.retention"));
 }
+
+#[tokio::test]
+async fn a_worker_that_takes_over_opens_a_generation_that_it_would_have_declined() {
+    let world = World::with_segments(1, 20).await;
+    let reader = world.reader(2, &["follower.poll_interval=1h", "follower.idle_close=2h"]);
+    let old = reader.generation().await;
+    let (asked, spare): (Vec<_>, Vec<_>) =
+        reader.workers.iter().partition(|it| !it.take_calls().is_empty());
+    world.push(documents(20..40, 0)).await;
+    world.pass(300);
+    asked[0].kill();
+    assert_eq!(reader.generation().await, old);
+    assert_eq!(spare[0].take_calls(), ["rank"]);
+}

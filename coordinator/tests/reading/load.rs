@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
-use ysearch_proto::v1::SearchRequest;
+use futures::{StreamExt, future::join_all};
+use tonic::Request;
+use ysearch_proto::v1::{ExportRequest, SearchRequest, search_server::Search};
 use ysearch_service::ErrorCode;
 
-use crate::world::{World, documents, query};
+use crate::world::{World, documents, ns, query};
 
 fn of(namespace: impl ToString) -> SearchRequest {
     SearchRequest { namespace: namespace.to_string(), ..query("*") }
@@ -55,4 +56,18 @@ async fn many_namespaces_are_served_in_turn_within_the_limit() {
         assert_eq!(reader.search(&of(n)).await.unwrap().total, Some(n + 1));
         assert!((1..=100_000).contains(&reader.workers[0].inner.open_bytes()));
     }
+}
+
+#[tokio::test]
+async fn an_export_counts_as_a_read_and_has_a_streams_lifetime() {
+    let world = World::with_segments(2, 5).await;
+    let reader = world.reader(1, &["search.namespace_concurrency=1", "gc.max_stream_lifetime=1m"]);
+    let request = ExportRequest { namespace: ns().to_string(), lossy: true, ..<_>::default() };
+    let mut export = reader.api.export(Request::new(request)).await.unwrap().into_inner();
+    export.next().await.unwrap().unwrap();
+    assert_eq!(reader.search(&query("*")).await.unwrap_err().code, ErrorCode::Overloaded);
+    world.pass(61);
+    assert!(export.next().await.unwrap().unwrap_err().message().contains("max_stream_lifetime"));
+    drop(export);
+    reader.search(&query("*")).await.unwrap();
 }

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-/// The JSON object with only the members whose dotted name `keep` accepts, and the objects and
+/// The JSON object with only the members that `keep` accepts by dotted name and text, and the objects and
 /// arrays that lead to them. A member that is kept is kept whole.
-pub fn project(object: &str, keep: &dyn Fn(&str) -> bool) -> serde_json::Result<String> {
+pub fn project(object: &str, keep: &dyn Fn(&str, &str) -> bool) -> serde_json::Result<String> {
     let kept = project_value(object.trim_ascii(), None, keep)?;
     Ok(kept.unwrap_or_else(|| "{}".to_owned()))
 }
@@ -13,13 +13,13 @@ pub fn project(object: &str, keep: &dyn Fn(&str) -> bool) -> serde_json::Result<
 fn project_value(
     json: &str,
     name: Option<&str>,
-    keep: &dyn Fn(&str) -> bool,
+    keep: &dyn Fn(&str, &str) -> bool,
 ) -> serde_json::Result<Option<String>> {
     let mut kept = Vec::new();
     if json.starts_with('{') {
         for (member, value) in serde_json::from_str::<IndexMap<String, &RawValue>>(json)? {
             let child = name.map_or_else(|| member.clone(), |name| format!("{name}.{member}"));
-            let value = match keep(&child) {
+            let value = match keep(&child, value.get()) {
                 true => Some(value.get().to_owned()),
                 false => project_value(value.get(), Some(&child), keep)?,
             };
@@ -30,7 +30,10 @@ fn project_value(
         Ok((!kept.is_empty()).then(|| format!("{{{}}}", kept.join(","))))
     } else if json.starts_with('[') {
         for item in serde_json::from_str::<Vec<&RawValue>>(json)? {
-            kept.extend(project_value(item.get(), name, keep)?);
+            kept.extend(match name.is_some_and(|name| keep(name, item.get())) {
+                true => Some(item.get().to_owned()),
+                false => project_value(item.get(), name, keep)?,
+            });
         }
         Ok((!kept.is_empty()).then(|| format!("[{}]", kept.join(","))))
     } else {

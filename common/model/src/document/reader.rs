@@ -49,11 +49,17 @@ impl Schema {
             document.vectors.clear();
             (document.values, document.payload, document.stored) = (Vec::new(), None, "{}".into());
         } else if leaves_out {
-            let is_stored = |name: &str| {
-                let field = self.index_of(name).map(|at| &self.fields[at]);
-                name == self.key
-                    || field.is_some_and(|field| field.stored && field.kind != FieldKind::Vector)
-            };
+            let is_stored =
+                |name: &str, value: &str| match self.index_of(name).map(|at| &self.fields[at]) {
+                    _ if name == self.key => true,
+                    Some(field) => field.stored && field.kind != FieldKind::Vector,
+                    // What is empty makes no field, and stays as it does in a document that is stored whole.
+                    None => {
+                        !name.starts_with('_')
+                            && (value == "null"
+                                || value.bytes().all(|byte| b"{}[] \t\r\n".contains(&byte)))
+                    }
+                };
             document.stored =
                 project(json, &is_stored).map_err(|error| syntax_error(json, error))?.into();
         }

@@ -54,6 +54,13 @@ fn unstored_and_reserved_members_are_left_out_and_the_rest_is_untouched() {
 }
 
 #[test]
+fn a_version_takes_no_empty_member_or_item_with_it() {
+    let members = r#""id":1,"tags":[],"meta":{"a":{}},"other":null,"by":[{},{"name":"b"}]"#;
+    let json = format!(r#"{{"_version":7,"_payload":null,{members}}}"#);
+    assert_eq!(read(&json).unwrap().stored, format!("{{{members}}}"));
+}
+
+#[test]
 fn ignored_fields_are_not_stored() {
     let schema = Schema::from_json(r#"{"unknown_fields": "ignore", "fields": []}"#).unwrap();
     assert_eq!(schema.read(r#"{"id": 1, "a": {"b": [1]}}"#).unwrap().stored, r#"{"id":1}"#);

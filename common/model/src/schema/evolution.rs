@@ -23,7 +23,7 @@ impl SchemaDraft {
 
 impl Schema {
     /// Whether segments built under this schema can be served beside those built under `next`.
-    pub fn check_successor(&self, next: &Schema) -> Result<(), SchemaError> {
+    fn check_successor(&self, next: &Schema) -> Result<(), SchemaError> {
         let message = |schema: &Schema| schema.message.clone().unwrap_or_default();
         let mut differences = Vec::from_iter(
             [

@@ -17,7 +17,7 @@ pub use self::{
 };
 pub(crate) use field::quoted;
 
-use crate::{Digest, LimitExceeded, Limits};
+use crate::{LimitExceeded, Limits};
 
 pub const DEFAULT_KEY: &str = "id";
 
@@ -83,10 +83,6 @@ impl Schema {
     /// The canonical form: defaults filled in, fields by ID.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a schema has only string keys")
-    }
-
-    pub fn digest(&self) -> Digest {
-        Digest::of(self.to_json().as_bytes())
     }
 
     /// The field's place in `fields`.

@@ -33,8 +33,8 @@ fn the_digest_does_not_depend_on_how_a_schema_was_written() {
     let spelled_out = r#"{"key": "id", "matching": true, "fields": [
         {"id": 2, "type": "number", "name": "year", "stored": false, "filterable": true},
         {"id": 1, "name": "title", "type": "text", "b": 0.60, "weight": 1, "analyzer": "unicode-simple-v1"}]}"#;
-    assert_eq!(apply(None, spelled_out).unwrap().digest(), schema.digest());
-    assert_ne!(apply(None, &ARTICLES.replace("0.6", "0.7")).unwrap().digest(), schema.digest());
+    assert_eq!(apply(None, spelled_out).unwrap().to_json(), schema.to_json());
+    assert_ne!(apply(None, &ARTICLES.replace("0.6", "0.7")).unwrap().to_json(), schema.to_json());
     assert_eq!(Schema::from_json(&schema.to_json()).unwrap(), schema);
     assert!(schema.to_json().contains(r#""b":0.6,"#));
 }

@@ -14,8 +14,8 @@ use zstd::{bulk::Compressor, dict::DecoderDictionary, zstd_safe::DCtx};
 use crate::container::{BLOCK_BYTES, BlockIndex, Family, ListWriter, LoneBlock, Output};
 use crate::encoding::compression::{Block, Compression};
 
-/// Level 3 makes the rows 5% smaller and a build 8% slower.
-const LEVEL: i32 = 2;
+/// Higher levels save a few percent of the rows, and cost a build as much in time.
+const LEVEL: i32 = 1;
 const DICTIONARY_BYTES: usize = 32 << 10;
 /// Training takes time in proportion to this.
 const SAMPLE_BYTES: usize = 160 << 10;

@@ -38,12 +38,12 @@ impl BuilderClient {
         namespace: &NamespaceName,
         call: &Call,
     ) -> ServiceResult<T> {
-        self.peers.stub(address)?.call(namespace, call).await.map_err(|error| match error.code {
-            ErrorCode::Unavailable | ErrorCode::Timeout => {
-                self.roster.note_failure(address);
-                error.context(format!("the builder at {address}"))
+        self.peers.stub(address)?.call(namespace, call).await.map_err(|error| {
+            if !is_unanswered(&error) {
+                return error;
             }
-            _ => error,
+            self.roster.note_failure(address);
+            error.context(format!("the builder at {address}"))
         })
     }
 
@@ -55,7 +55,10 @@ impl BuilderClient {
     ) -> ServiceResult<T> {
         let spread = matches!(&call, Call::Push(push)
             if push.options.flush == Flush::No && push.documents.len() >= BULK_BYTES);
-        let deadline = Instant::now() + PATIENCE;
+        // If only its answer was lost, a second of these would undo the writes since the first.
+        let patience =
+            if matches!(call, Call::Restore(_) | Call::Drop) { Duration::ZERO } else { PATIENCE };
+        let deadline = Instant::now() + patience;
         loop {
             let order = self.roster.in_order(namespace, spread).await?;
             for address in &order {
@@ -120,7 +123,7 @@ impl Builder for BuilderClient {
         self.ask_any(namespace, Call::Campaigns(write)).await
     }
 
-    /// Without receipts every builder must answer. With them, one that finds them covered will do.
+    /// Without receipts every builder must answer. With them, those that do must find them covered.
     async fn flush(
         &self,
         namespace: &NamespaceName,

@@ -2,7 +2,6 @@
 
 use std::{
     cmp::Reverse,
-    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -15,16 +14,16 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use ysearch_model::{DocumentId, NamespaceName};
 
-use crate::{ServiceError, ServiceResult, control::Control, resolve};
+use crate::{ServiceError, ServiceResult, control::Control, peers::Addresses, resolve};
 
-/// How long an address, a holder or a failure is believed.
+/// How long a holder or a failure is believed.
 const MEMORY: Duration = Duration::from_secs(5);
 /// Any builder can take any write, so knowing the holder is not worth a wait.
 const HOLDER_PATIENCE: Duration = Duration::from_millis(100);
 const MAX_HOLDERS: usize = 1 << 14;
 
 pub(super) struct Roster {
-    names: Vec<String>,
+    addresses: Addresses,
     control: Option<Arc<dyn Control>>,
     turn: AtomicUsize,
     known: Mutex<Known>,
@@ -32,33 +31,18 @@ pub(super) struct Roster {
 
 #[derive(Default)]
 struct Known {
-    /// For each name, as of the last lookup that succeeded.
-    addresses: Vec<Option<BTreeSet<String>>>,
-    resolved: Option<Instant>,
     holders: HashMap<NamespaceName, (Option<String>, Instant)>,
     failures: HashMap<String, Instant>,
 }
 
 impl Roster {
     pub fn new(names: Vec<String>, control: Option<Arc<dyn Control>>) -> Self {
-        let known = Known { addresses: vec![None; names.len()], ..Known::default() };
-        Self { names, control, turn: AtomicUsize::new(0), known: Mutex::new(known) }
-    }
-
-    /// A name that has never resolved stands for itself, so that a call to it fails and says why.
-    pub async fn all(&self) -> Vec<String> {
-        if self.known.lock().resolved.is_none_or(|at| at.elapsed() >= MEMORY) {
-            let found = resolve(&self.names).await;
-            let mut known = self.known.lock();
-            known.resolved = Some(Instant::now());
-            for (kept, found) in known.addresses.iter_mut().zip(found) {
-                *kept = found.or(kept.take());
-            }
+        Self {
+            addresses: Addresses::new(names),
+            control,
+            turn: AtomicUsize::new(0),
+            known: Mutex::default(),
         }
-        let known = self.known.lock();
-        let each = known.addresses.iter().zip(&self.names);
-        let all = each.flat_map(|(found, name)| found.clone().unwrap_or([name.clone()].into()));
-        all.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// The holder, then the rest in an order that every coordinator agrees on, and last those
@@ -68,7 +52,7 @@ impl Roster {
         namespace: &NamespaceName,
         spread: bool,
     ) -> ServiceResult<Vec<String>> {
-        let mut all = self.all().await;
+        let mut all = self.addresses.all().await;
         match all.len() {
             0 => return Err(ServiceError::unavailable("no builder is known")),
             1 => return Ok(all),
@@ -98,7 +82,8 @@ impl Roster {
             return holder.clone();
         }
         let status = timeout(HOLDER_PATIENCE, self.control.as_ref()?.status(namespace)).await;
-        let holder = status.ok().and_then(|status| Some(status.ok()?.holder?.address));
+        let advertised = status.ok().and_then(|status| Some(status.ok()?.holder?.address));
+        let holder = resolve(advertised.as_slice()).await.into_iter().flatten().flatten().next();
         let holders = &mut self.known.lock().holders;
         if holders.len() >= MAX_HOLDERS {
             holders.clear();

@@ -103,7 +103,7 @@ pub fn read_rows(rows: proto::Rows) -> Result<Vec<Row>, Malformed> {
     rows.rows.into_iter().map(row).collect()
 }
 
-/// For the evaluator's own types, which only pass between processes of one release.
+/// For the evaluator's own types. It goes by position, and a cursor holds a sort key in this form.
 pub fn pack(value: &impl Serialize) -> Bytes {
     postcard::to_stdvec(value).expect("their lengths are known").into()
 }

@@ -140,10 +140,6 @@ impl BlockCache {
         self.entries.weight()
     }
 
-    pub fn clear(&self) {
-        self.entries.clear();
-    }
-
     /// Runs `reader` until it has all its blocks.
     pub async fn read<T>(
         &self,
