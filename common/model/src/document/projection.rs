@@ -28,7 +28,10 @@ fn project_value(
             }
         }
         Ok((!kept.is_empty()).then(|| format!("{{{}}}", kept.join(","))))
-    } else if json.starts_with('[') {
+    } else if let Some(items) = json.strip_prefix('[')
+        // Plain values share their array's fate, so a vector's are not asked about one by one.
+        && memchr::memchr3(b'{', b'[', b'n', items.as_bytes()).is_some()
+    {
         for item in serde_json::from_str::<Vec<&RawValue>>(json)? {
             kept.extend(match name.is_some_and(|name| keep(name, item.get())) {
                 true => Some(item.get().to_owned()),

@@ -67,6 +67,17 @@ fn ignored_fields_are_not_stored() {
 }
 
 #[test]
+fn a_projection_asks_once_about_a_vector_and_still_looks_into_nested_arrays() {
+    let asked = std::cell::Cell::new(0);
+    let keep = |name: &str, _: &str| {
+        asked.set(asked.get() + u32::from(name == "v"));
+        name == "a.b"
+    };
+    let kept = project(r#"{"v": [0.5, -1e3, 2], "a": [1, [{"b": 2, "c": 3}]]}"#, &keep).unwrap();
+    assert_eq!((&*kept, asked.get()), (r#"{"a":[[{"b":2}]]}"#, 1));
+}
+
+#[test]
 fn a_tombstone_keeps_only_its_key_and_version() {
     let document =
         read(r#"{"title": "x", "new": 1, "id": 1, "_deleted": true, "_version": "v"}"#).unwrap();
