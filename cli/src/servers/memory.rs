@@ -1,16 +1,24 @@
 //! Keeps a server's resident memory close to what it uses.
 
-use std::{thread, time::Duration};
+use std::{sync::LazyLock, thread, time::Duration};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// Huge pages come to hold a few hundred MB more, which whoever sets a smaller cache does not have.
+const LEAST_CACHE_FOR_HUGE_PAGES: u64 = 256 << 20;
+
+static WITHHELD: LazyLock<bool> = LazyLock::new(huge_pages::withhold);
 
 /// To be called before the runtime starts its threads.
-pub fn look_after() {
-    let mut is_small = huge_pages::withhold();
+pub fn start_small() {
+    LazyLock::force(&WITHHELD);
+}
+
+pub fn look_after(cache_bytes: u64) {
+    let mut may_grow = *WITHHELD && cache_bytes >= LEAST_CACHE_FOR_HUGE_PAGES;
     thread::spawn(move || {
         loop {
             thread::sleep(CHECK_INTERVAL);
-            is_small = is_small && !huge_pages::allow_if_large();
+            may_grow = may_grow && !huge_pages::allow_if_large();
             // The allocator returns freed pages only while it is called, and a load ends in quiet.
             mimalloc::collect(false);
         }

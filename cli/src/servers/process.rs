@@ -25,7 +25,7 @@ use ysearch_service::{
 use ysearch_store::{BlockCache, Bucket, FolderDisk, StoreOptions};
 use ysearch_worker::{DiskCache, LocalWorker};
 
-use super::{config::SettingsOptions, control::recovery, telemetry::Telemetry};
+use super::{config::SettingsOptions, control::recovery, memory, telemetry::Telemetry};
 use crate::output;
 
 pub const SPOOL_IS_LEFT: &str = "the spool stays on disk until the next start";
@@ -52,7 +52,7 @@ pub struct ServerOptions {
 }
 
 pub fn run(server: impl Future<Output = Result<()>>) -> Result<()> {
-    super::memory::look_after();
+    memory::start_small();
     // Many systems start a process with 1,024, which a few hundred connections and files exceed.
     rlimit::increase_nofile_limit(u64::MAX).ok();
     // Workers rank on all threads but one, which keeps connections and Raft answered.
@@ -90,6 +90,7 @@ pub struct DataLock(#[expect(dead_code, reason = "it is only held")] File);
 impl Process {
     pub async fn start(role: &str, options: ServerOptions) -> Result<(Self, Listener)> {
         let mut settings = options.settings.load()?;
+        memory::look_after(settings.cache.memory_bytes.as_u64());
         let _telemetry = Telemetry::start(role, &settings.telemetry)?;
         let advertised_host =
             options.advertise.as_ref().and_then(|address| address.rsplit_once(':'));
