@@ -144,6 +144,21 @@ async fn two_compactors_at_once_do_no_harm() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_purge_that_must_start_over_after_a_write_still_leaves_no_trace() {
+    let world = World::new().await;
+    let (holder, compactor) = (world.node().await, world.node().await);
+    holder.push(&many(3, "x")).await.unwrap();
+    holder.delete("0", None).await.unwrap();
+    during_a_merge(&compactor, async {
+        let full = Compaction { full: true, purge_deleted: false };
+        holder.builder.compact(&ns(), full).await.unwrap();
+        holder.put("1", "new").await;
+    })
+    .await;
+    assert_eq!(holder.compact().await.merges, 0, "a second purge found more to do");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_compactor_killed_at_any_step_loses_nothing_and_the_next_finishes() {
     let calls = [UPLOAD[1], PUBLICATION[2], Call::CommitHead, PUBLICATION[5]];
     for point in around(calls) {

@@ -194,3 +194,34 @@ impl Builder for BuilderClient {
         self.ask_any(namespace, Call::Restore(at.to_owned())).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use tonic::Status;
+
+    use super::*;
+    use crate::{Listener, Settings};
+
+    #[tokio::test]
+    async fn a_drop_or_a_restore_whose_answer_is_lost_is_not_sent_again() {
+        static CALLS: AtomicUsize = AtomicUsize::new(0);
+        let routes = axum::Router::new().fallback(async || {
+            match CALLS.fetch_add(1, Ordering::Relaxed) {
+                ..3 => Status::from(ServiceError::unavailable("lost")),
+                _ => Status::from(ServiceError::invalid("answered")),
+            }
+            .into_http::<axum::body::Body>()
+        });
+        let listener = Listener::bind("127.0.0.1:0", false, &Settings::default()).await.unwrap();
+        let client = BuilderClient::new(vec![listener.address().to_string()], None);
+        tokio::spawn(listener.serve(routes, std::future::pending()));
+        let namespace = &"shop".parse().unwrap();
+        assert!(is_unanswered(&client.drop_namespace(namespace).await.unwrap_err()));
+        assert!(is_unanswered(&client.restore(namespace, "1").await.unwrap_err()));
+        assert_eq!(CALLS.load(Ordering::Relaxed), 2);
+        assert_eq!(client.collect(namespace).await.unwrap_err().message, "answered");
+        assert_eq!(CALLS.load(Ordering::Relaxed), 4);
+    }
+}
