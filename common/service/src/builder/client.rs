@@ -207,13 +207,14 @@ mod tests {
     #[tokio::test]
     async fn a_drop_or_a_restore_whose_answer_is_lost_is_not_sent_again() {
         static CALLS: AtomicUsize = AtomicUsize::new(0);
-        let routes = axum::Router::new().fallback(async || {
+        let answer = axum::routing::post(async || {
             match CALLS.fetch_add(1, Ordering::Relaxed) {
                 ..3 => Status::from(ServiceError::unavailable("lost")),
                 _ => Status::from(ServiceError::invalid("answered")),
             }
             .into_http::<axum::body::Body>()
         });
+        let routes = axum::Router::new().route("/{service}/{method}", answer);
         let listener = Listener::bind("127.0.0.1:0", false, &Settings::default()).await.unwrap();
         let client = BuilderClient::new(vec![listener.address().to_string()], None);
         tokio::spawn(listener.serve(routes, std::future::pending()));
