@@ -7,7 +7,7 @@ use ysearch_service::{ServiceError, ServiceResult};
 
 /// `request` stands for all that a later page must ask for again.
 pub fn write(cursor: &impl Serialize, request: &str) -> String {
-    let mut bytes = postcard::to_stdvec(cursor).expect("it holds numbers and text");
+    let mut bytes = postcard::to_vec(cursor).expect("it holds numbers and text");
     bytes.extend(binding(&bytes, request));
     BASE64.encode(bytes)
 }

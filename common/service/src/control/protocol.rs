@@ -156,7 +156,7 @@ macro_rules! answer {
 }
 
 pub fn encode(value: &impl Serialize) -> Bytes {
-    postcard::to_stdvec(value).expect("every collection here knows its length").into()
+    postcard::to_vec(value).expect("every collection here knows its length").into()
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {

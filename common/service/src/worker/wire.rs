@@ -105,7 +105,7 @@ pub fn read_rows(rows: proto::Rows) -> Result<Vec<Row>, Malformed> {
 
 /// For the evaluator's own types. It goes by position, and a cursor holds a sort key in this form.
 pub fn pack(value: &impl Serialize) -> Bytes {
-    postcard::to_stdvec(value).expect("their lengths are known").into()
+    postcard::to_vec(value).expect("their lengths are known").into()
 }
 
 pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> ServiceResult<T> {
