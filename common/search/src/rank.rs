@@ -8,7 +8,7 @@ use crate::{
     bm25::{LengthFactors, Scorer, idf},
     plan::Text,
     top::{Place, Top},
-    window::{Batch, Window},
+    window::{Batch, Found, Window},
 };
 
 impl Prepared {
@@ -68,14 +68,13 @@ impl Prepared {
             ordinal: place as u32,
             score,
         };
-        let (mut top, batch) = (Top::new(limit), &mut Batch::default());
+        let (mut top, batch, probed) =
+            (Top::new(limit), &mut Batch::default(), &mut Found::default());
         for (bound, at) in best_first {
             let (start, window) = windows[at];
             let need = top.need(start);
-            if bound >= need
-                && let Some(clause) = window.open()
-            {
-                clause.collect(need, batch, &mut |batch| {
+            if bound >= need {
+                window.collect(need, batch, probed, &mut |batch| {
                     let found = batch.iter().map(|(offset, sum)| (sum, start + u64::from(offset)));
                     match &after {
                         None => found.for_each(|(sum, place)| top.offer(sum, place)),

@@ -14,15 +14,16 @@ mod term;
 
 use ysearch_segment::{Postings, WINDOW};
 
+use self::{
+    batch::Sink,
+    group::GroupClause,
+    phrase::{PhraseClause, PhraseTerm},
+    term::{Scoring, TermClause},
+};
 pub use self::{
     batch::{Batch, Found},
     clause::Clause,
     mask::{Mask, set_bits},
-};
-use self::{
-    group::GroupClause,
-    phrase::{PhraseClause, PhraseTerm},
-    term::{Scoring, TermClause},
 };
 use crate::{
     bm25::Scorer,
@@ -53,6 +54,19 @@ impl<'a> Window<'a> {
             Some(dead) => GroupClause::excluding(root, TermClause::unscored(dead).into_clause(0.0)),
             None => root,
         })
+    }
+
+    /// What collecting from [`Self::open`] gives, without a group around each lone term.
+    pub fn collect(self, need: f64, batch: &mut Batch, found: &mut Found, sink: &mut Sink<'_>) {
+        let Some(root) = self.open_step(&self.plan.root) else { return };
+        let dead = self.segment.live.dead.window(self.number);
+        root.collect(need, batch, &mut |batch| {
+            if let Some(dead) = &dead {
+                probe::probe(dead, batch.offsets(), found);
+                batch.exclude(found);
+            }
+            sink(batch)
+        });
     }
 
     /// Far cheaper than opening: most windows get no further.
