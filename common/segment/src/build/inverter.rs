@@ -3,7 +3,7 @@
 
 use ysearch_model::Analyzer;
 
-use super::term_table::TermTable;
+use super::term_table::{Slot, TermTable};
 use crate::{
     encoding::packed::pack,
     family::{lengths::encode_length, terms::Occurrences},
@@ -107,23 +107,30 @@ impl Inverter {
 
     /// From here on, documents go by their ordinals.
     pub fn renumber(&mut self, ordinals: &[u32]) {
-        self.runs.iter_mut().for_each(|run| run.document = ordinals[run.document as usize]);
-        self.runs.sort_unstable_by_key(|run| run.document);
+        // Placing is quicker than sorting, but would take long over many fields that few have.
+        if self.runs.len() == ordinals.len() {
+            for (run, &document) in self.runs.clone().into_iter().zip(ordinals) {
+                self.runs[document as usize] = Run { document, ..run };
+            }
+        } else {
+            self.runs.iter_mut().for_each(|run| run.document = ordinals[run.document as usize]);
+            self.runs.sort_unstable_by_key(|run| run.document);
+        }
     }
 
     pub fn into_terms(self, mut emit: impl FnMut(&Occurrences<'_>)) {
         let sorted = self.tables.terms.sorted();
         let (places, ends) = self.sort_tokens(&sorted);
         let (mut columns, mut start) = (Columns::default(), 0);
-        for number in sorted {
-            let end = ends[number as usize] as usize;
-            emit(&columns.fill(self.tables.terms.term(number), &places[start..end]));
-            start = end;
+        for (slot, end) in sorted.into_iter().zip(ends) {
+            let room = &mut [0; 16];
+            emit(&columns.fill(self.tables.terms.spell(slot, room), &places[start..end as usize]));
+            start = end as usize;
         }
     }
 
     /// Each token's ordinal and position, and where each term's tokens end.
-    fn sort_tokens(&self, sorted: &[u32]) -> (Vec<[u32; 2]>, Vec<u32>) {
+    fn sort_tokens(&self, sorted: &[Slot]) -> (Vec<[u32; 2]>, Vec<u32>) {
         let mut next = vec![0_u32; sorted.len()];
         for &number in &self.stream {
             if let Some(count) = next.get_mut(number as usize) {
@@ -131,9 +138,10 @@ impl Inverter {
             }
         }
         let mut tokens = 0;
-        for &number in sorted {
-            tokens += std::mem::replace(&mut next[number as usize], tokens);
-        }
+        let ends = Vec::from_iter(sorted.iter().map(|slot| {
+            tokens += std::mem::replace(&mut next[slot.number as usize], tokens);
+            tokens
+        }));
         let mut places = vec![[0; 2]; tokens as usize];
         for run in &self.runs {
             let mut position = 0;
@@ -146,7 +154,7 @@ impl Inverter {
                 (*next, position) = (*next + 1, position + 1);
             }
         }
-        (places, next)
+        (places, ends)
     }
 }
 

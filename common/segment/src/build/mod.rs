@@ -89,8 +89,7 @@ pub fn build(
 
     let rows = kept.iter().map(|document| document.stored.as_bytes());
     let step = stored::sample_step(rows.clone().map(<[u8]>::len).sum());
-    let dictionary =
-        step.map(|step| stored::train_dictionary(rows.step_by(step))).unwrap_or_default();
+    let dictionary = step.map(|step| stored::dictionary_of(rows.step_by(step))).unwrap_or_default();
     let highest_stamp = records.iter().map(|record| record.stamp.0).max().unwrap_or(0);
     let mut writer = SegmentWriter::new(id, schema, highest_stamp, (&dictionary, false), scratch)?;
     let tombstones = in_spool_order.into_iter().filter(|&at| records[at].source.is_none());

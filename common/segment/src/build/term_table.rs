@@ -18,16 +18,20 @@ pub struct TermTable {
 }
 
 #[derive(Clone, Copy)]
-struct Slot {
+pub struct Slot {
     head: u64,
     /// Three more bytes of the term, and then its length, capped at one more than [`SHORT`].
     tail: u32,
-    number: u32,
+    pub number: u32,
 }
 
 impl Slot {
     fn is_short(self) -> bool {
         usize::from(self.tail as u8) <= SHORT
+    }
+
+    fn order(self) -> u128 {
+        u128::from(self.head) << 64 | u128::from(self.tail) << 32
     }
 }
 
@@ -72,15 +76,21 @@ impl TermTable {
         self.long_or_new(slot, &onward[..length])
     }
 
-    /// The numbers, in the order of their terms.
-    pub fn sorted(&self) -> Vec<u32> {
+    /// A short term is spelt from its slot, since its bytes lie anywhere in memory.
+    #[inline]
+    pub fn spell<'a>(&'a self, slot: Slot, room: &'a mut [u8; 16]) -> &'a [u8] {
+        *room = slot.order().to_be_bytes();
+        if slot.is_short() { &room[..usize::from(slot.tail as u8)] } else { self.term(slot.number) }
+    }
+
+    /// In the order of their terms.
+    pub fn sorted(&self) -> Vec<Slot> {
         let mut slots: Vec<Slot> = self.slots.iter().copied().collect();
-        slots.sort_unstable_by_key(|slot| u128::from(slot.head) << 32 | u128::from(slot.tail));
-        for alike in slots.chunk_by_mut(|one, next| (one.head, one.tail) == (next.head, next.tail))
-        {
+        slots.sort_unstable_by_key(|slot| slot.order());
+        for alike in slots.chunk_by_mut(|one, next| one.order() == next.order()) {
             alike.sort_unstable_by_key(|slot| self.term(slot.number));
         }
-        slots.into_iter().map(|slot| slot.number).collect()
+        slots
     }
 
     #[inline(never)]
@@ -144,7 +154,8 @@ mod tests {
                 prop_assert_eq!(table.term(number), term.as_bytes());
             }
             let expected: BTreeSet<_> = terms.iter().map(|(term, _)| term.as_bytes()).collect();
-            prop_assert!(table.sorted().into_iter().map(|number| table.term(number)).eq(expected));
+            let spell = |slot| table.spell(slot, &mut [0; 16]).to_vec();
+            prop_assert!(table.sorted().into_iter().map(spell).eq(expected));
         }
     }
 }

@@ -9,16 +9,20 @@ use ysearch_model::{
 };
 use ysearch_proto::storage::{BlockList, BlockPlace};
 use ysearch_store::{Attempt, Blocks, Decoded};
-use zstd::{bulk::Compressor, dict::DecoderDictionary, zstd_safe::DCtx};
+use zstd::{
+    bulk::Compressor,
+    dict::DecoderDictionary,
+    zstd_safe::{CParameter, DCtx},
+};
 
 use crate::container::{BLOCK_BYTES, BlockIndex, Family, ListWriter, LoneBlock, Output};
 use crate::encoding::compression::{Block, Compression};
 
-/// Higher levels save a few percent of the rows, and cost a build as much in time.
+/// Higher levels or shorter matches save a few percent of the rows, and cost a build as much in time.
 const LEVEL: i32 = 1;
+const SHORTEST_MATCH: u32 = 7;
 const DICTIONARY_BYTES: usize = 32 << 10;
-/// Training takes time in proportion to this.
-const SAMPLE_BYTES: usize = 160 << 10;
+const MOST_SAMPLE_BYTES: usize = 4096;
 /// Below this, a dictionary costs more than it saves.
 const LEAST_BYTES_FOR_DICTIONARY: usize = 4 << 20;
 
@@ -29,15 +33,15 @@ pub struct StoredRow<'a> {
     pub payload: Option<&'a [u8]>,
 }
 
-/// One row in how many to train on. Nothing where the rows are too few for a dictionary.
+/// One row in how many goes into the dictionary. Nothing where the rows are too few for a dictionary.
 pub fn sample_step(total_bytes: usize) -> Option<usize> {
-    (total_bytes >= LEAST_BYTES_FOR_DICTIONARY).then_some(total_bytes / SAMPLE_BYTES)
+    (total_bytes >= LEAST_BYTES_FOR_DICTIONARY).then_some(total_bytes / DICTIONARY_BYTES)
 }
 
-/// Empty where the samples give nothing to learn.
-pub fn train_dictionary<'a>(samples: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    let samples: Vec<_> = samples.map(|row| &row[..row.len().min(4096)]).collect();
-    zstd::dict::from_samples(&samples, DICTIONARY_BYTES).unwrap_or_default()
+/// The samples end to end. Training on them would save 1% of a segment, for 5% of its build time.
+pub fn dictionary_of<'a>(samples: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    let bytes = samples.flat_map(|row| row.iter().take(MOST_SAMPLE_BYTES));
+    bytes.copied().take(2 * DICTIONARY_BYTES).collect()
 }
 
 pub struct StoredWriter {
@@ -55,7 +59,8 @@ impl StoredWriter {
         dictionary: &[u8],
         is_parallel: bool,
     ) -> std::io::Result<Self> {
-        let compressor = Compressor::with_dictionary(LEVEL, dictionary)?;
+        let mut compressor = Compressor::with_dictionary(LEVEL, dictionary)?;
+        compressor.set_parameter(CParameter::MinMatch(SHORTEST_MATCH))?;
         Ok(Self {
             list: ListWriter::new(Family::Stored),
             dictionary: output.block(Family::Stored, dictionary),

@@ -41,7 +41,7 @@ pub async fn merge(
 ) -> Result<BuiltSegment, SegmentError> {
     let source = Source::new(cache, inputs);
     let order = Order::new(&source).await?;
-    let dictionary = rows::train_dictionary(&source).await?;
+    let dictionary = rows::dictionary(&source).await?;
     let stamps = source.segments().map(|segment| segment.summary().highest_stamp);
     let mut writer =
         SegmentWriter::new(id, schema, stamps.max().unwrap_or(0), (&dictionary, true), scratch)?;

@@ -21,9 +21,11 @@ use crate::{
 
 /// A larger block holds a huge row, which is no fair sample.
 const LARGEST_SAMPLE_BYTES: u32 = 64 << 10;
+/// Rows of one block are alike, so a sample is one row from each of so many times the blocks.
+const USUAL_ROWS_PER_BLOCK: usize = 12;
 
-/// Trains anew, and on live rows alone: a dictionary holds pieces of the text that it learned from.
-pub async fn train_dictionary(source: &Source<'_>) -> Result<Vec<u8>, StoreError> {
+/// A new one, of live rows alone, so that it keeps no deleted text.
+pub async fn dictionary(source: &Source<'_>) -> Result<Vec<u8>, StoreError> {
     let all = source
         .inputs
         .iter()
@@ -34,16 +36,16 @@ pub async fn train_dictionary(source: &Source<'_>) -> Result<Vec<u8>, StoreError
     let is_fair = |((segment, _), block): &(&MergeInput, usize)| {
         segment.stored.rows.extent(*block).length <= LARGEST_SAMPLE_BYTES
     };
-    let chosen: Vec<_> = all.step_by(step).filter(is_fair).collect();
+    let chosen: Vec<_> = all.step_by(step.div_ceil(USUAL_ROWS_PER_BLOCK)).filter(is_fair).collect();
     let read = source.cache.read(|blocks| {
         attempt_all(chosen.iter().map(|((segment, _), block)| segment.stored.block(blocks, *block)))
     });
     let blocks = read.await?;
-    let rows = chosen.iter().zip(&blocks).flat_map(|(((segment, dead), number), block)| {
+    let rows = chosen.iter().zip(&blocks).filter_map(|(((segment, dead), number), block)| {
         let ordinals = segment.stored.rows.first_entry(*number)..;
-        ordinals.zip(block.rows()).filter(|(at, _)| !dead.contains(*at)).map(|(_, row)| row.fields)
+        ordinals.zip(block.rows()).find(|(at, _)| !dead.contains(*at)).map(|(_, row)| row.fields)
     });
-    Ok(stored::train_dictionary(rows))
+    Ok(stored::dictionary_of(rows))
 }
 
 pub async fn copy_records(

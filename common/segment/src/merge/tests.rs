@@ -208,7 +208,7 @@ async fn live_records_and_statistics_survive_a_merge_across_schemas() {
 }
 
 #[tokio::test]
-async fn a_large_merge_trains_a_dictionary_of_its_own() {
+async fn a_large_merge_makes_a_dictionary_of_its_own() {
     let output = check(9, &[1500, 1500]).await;
     assert!(output.stored.dictionary.at.length > 0);
 }
