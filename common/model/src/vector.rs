@@ -39,13 +39,7 @@ fn check(values: &[f32], dimensions: u32) -> Result<f32, InvalidVector> {
 
 /// Scales to a length of one.
 fn normalize(values: &mut [f32]) {
-    let mut sums = [0.0; 8];
-    for chunk in values.chunks(sums.len()) {
-        sums.iter_mut()
-            .zip(chunk)
-            .for_each(|(sum, &value)| *sum += f64::from(value) * f64::from(value));
-    }
-    let inverse = sums.iter().sum::<f64>().sqrt().recip();
+    let inverse = Vector::product(values, values).sqrt().recip();
     values.iter_mut().for_each(|value| *value = (f64::from(*value) * inverse) as f32);
 }
 
@@ -69,6 +63,21 @@ impl Vector {
         let mut direction = values.to_vec();
         normalize(&mut direction);
         Ok(direction)
+    }
+
+    /// Summed in a fixed order, so that every processor gives the same bits.
+    pub fn product(one: &[f32], other: &[f32]) -> f64 {
+        let mut sums = [0.0; 8];
+        let mut add = |one: &[f32], other: &[f32]| {
+            for ((sum, &one), &other) in sums.iter_mut().zip(one).zip(other) {
+                *sum += f64::from(one) * f64::from(other);
+            }
+        };
+        let ((ones, one_rest), (others, other_rest)) =
+            (one.as_chunks::<8>(), other.as_chunks::<8>());
+        ones.iter().zip(others).for_each(|(one, other)| add(one, other));
+        add(one_rest, other_rest);
+        sums.iter().sum()
     }
 
     pub fn direction(&self) -> Vec<f32> {

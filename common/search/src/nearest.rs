@@ -3,6 +3,7 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 
+use ysearch_model::Vector;
 use ysearch_segment::{Cell, Estimate, Segment, VectorField, WINDOW};
 use ysearch_store::{BlockCache, StoreError, attempt_all};
 
@@ -153,6 +154,7 @@ impl Candidates {
             cell.codes.estimate(
                 &self.plan.direction().probe,
                 members,
+                #[inline(always)]
                 |member, Estimate { product, error }| {
                     let (lower, upper) = (product - error, product + error);
                     if upper < floor || lower > ceiling {
@@ -204,13 +206,6 @@ impl Shortlist {
     }
 }
 
-/// Summed in a fixed order, so that every processor gives the same bits.
 fn cosine(one: &[f32], other: &[f32]) -> f32 {
-    let mut sums = [0.0; 8];
-    for (one, other) in one.chunks(sums.len()).zip(other.chunks(sums.len())) {
-        for ((sum, &one), &other) in sums.iter_mut().zip(one).zip(other) {
-            *sum += f64::from(one) * f64::from(other);
-        }
-    }
-    (sums.iter().sum::<f64>() as f32).clamp(-1.0, 1.0)
+    (Vector::product(one, other) as f32).clamp(-1.0, 1.0)
 }

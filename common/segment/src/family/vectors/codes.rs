@@ -99,8 +99,9 @@ impl Codes {
         numbers: impl Iterator<Item = usize>,
         take: impl FnMut(usize, Estimate),
     ) {
-        let numbers = Vec::from_iter(numbers);
-        dispatch!(Level::new(), simd => self.estimate_with(simd, probe, &numbers, take));
+        let mut listed = Vec::with_capacity(self.len());
+        listed.extend(numbers);
+        dispatch!(Level::new(), simd => self.estimate_with(simd, probe, &listed, take));
     }
 
     #[inline(always)]
