@@ -19,7 +19,7 @@ use self::{
 use super::{Documents, Found, Place, Target, source::Source};
 use crate::output::{self, counted};
 
-const DELIMITERS: [u8; 4] = [b'|', b';', b'\t', b','];
+const DELIMITERS: [u8; 4] = *b"|;\t,";
 /// How many rows the delimiter is told from.
 const SNIFFED_ROWS: usize = 100;
 const TOTALS: [&str; 5] = ["total", "totals", "total:", "grand total", "sum"];
