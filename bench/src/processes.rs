@@ -123,7 +123,7 @@ impl Server {
     /// The most that it has had resident, which is more than its heap ever was.
     pub fn peak_megabytes(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        let peak = status.lines().find_map(|line| line.strip_circumfix("VmHWM:", "kB"));
         Ok(peak.context("no VmHWM")?.trim().parse::<f64>()? * 1024.0 / 1e6)
     }
 

@@ -4,8 +4,10 @@ use std::process::Command;
 
 /// Whether it passed, and all that it printed.
 fn simulate(arguments: &[&str]) -> (bool, String) {
-    // `cargo test` builds the examples beside the folder of the tests.
-    let program = std::env::current_exe().unwrap().with_file_name("../examples/simulate");
+    // `cargo test` builds the examples too, but gives a test no path to them.
+    let test = std::env::current_exe().unwrap();
+    let mut places = test.ancestors().map(|folder| folder.join("examples/simulate"));
+    let program = places.find(|place| place.exists()).expect("run `cargo test` without `--test`");
     let run = Command::new(program).args(arguments).output().unwrap();
     (run.status.success(), String::from_utf8([run.stdout, run.stderr].concat()).unwrap())
 }

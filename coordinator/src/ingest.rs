@@ -83,7 +83,7 @@ impl Coordinator {
     }
 
     pub(crate) fn version(&self, text: &str) -> ServiceResult<Version> {
-        let quoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        let quoted = text.strip_circumfix('"', '"');
         if quoted.is_none() && text.bytes().all(|byte| byte.is_ascii_digit()) {
             return text.parse().map(Version::integer).map_err(|_| {
                 ServiceError::invalid(

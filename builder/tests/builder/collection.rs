@@ -162,7 +162,10 @@ async fn once_the_floor_is_up_nothing_below_it_can_be_restored_or_kept() {
         let generation = Head { id: old.id, digest: old.digest(), dropped: false };
         let snapshot = Proposal::Snapshot { name: "late".into(), generation };
         for proposal in [Proposal::Restore { generation, token: 1 }, snapshot] {
-            assert!(matches!(node.builder.propose(&ns(), proposal).await, Ok(Verdict::Stale(_))));
+            std::assert_matches!(
+                node.builder.propose(&ns(), proposal).await,
+                Ok(Verdict::Stale(_))
+            );
         }
         gate.open();
     });

@@ -126,7 +126,7 @@ async fn a_write_that_waits_is_answered_by_the_ordinary_seal() {
     let began = tokio::time::Instant::now();
     let options = WriteOptions { flush: Flush::Wait, ..WriteOptions::default() };
     let written = node.push_with(&document("a", "x"), options).await.unwrap();
-    assert!(matches!(written.state, WriteState::Published(_)));
+    std::assert_matches!(written.state, WriteState::Published(_));
     assert!(began.elapsed() >= world.settings.ingest.seal_age);
 }
 

@@ -40,8 +40,7 @@ mod huge_pages {
 
     pub fn allow_if_large() -> bool {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let heap =
-            status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+        let heap = status.lines().find_map(|line| line.strip_circumfix("RssAnon:", "kB"));
         let heap_kib = heap.and_then(|heap| heap.trim().parse().ok()).unwrap_or(u64::MAX);
         heap_kib > LARGE_KIB && disable_transparent_huge_pages(false).is_ok()
     }

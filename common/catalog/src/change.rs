@@ -243,7 +243,7 @@ impl State {
         if number < self.last_incarnation.0 {
             return Err(Refusal::Dropped);
         }
-        self.keeps(number).then_some(()).ok_or(Refusal::BelowFloor)
+        self.keeps(number).ok_or(Refusal::BelowFloor)
     }
 
     fn segment_mut(&mut self, id: SegmentId) -> Result<&mut ActiveSegment, Refusal> {

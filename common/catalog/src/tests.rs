@@ -221,7 +221,7 @@ async fn a_follower_says_that_it_is_stale_and_in_the_end_gives_up() {
     clock.advance(Duration::from_secs(2));
     assert!(follower.current(&ns()).await.unwrap().stale.is_some());
     clock.advance(Duration::from_secs(300));
-    assert!(matches!(follower.current(&ns()).await, Err(CatalogError::TooStale { .. })));
+    std::assert_matches!(follower.current(&ns()).await, Err(CatalogError::TooStale { .. }));
 }
 
 #[tokio::test]

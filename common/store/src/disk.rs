@@ -179,7 +179,7 @@ impl Disk for MemoryDisk {
         let room = self.capacity_bytes.lock().unwrap_or(usize::MAX).saturating_sub(used);
         files.entry(file.to_owned()).or_default().bytes.extend(&bytes[..bytes.len().min(room)]);
         let fits = bytes.len() <= room;
-        fits.then_some(()).ok_or_else(|| named(file.as_ref(), ErrorKind::StorageFull.into()))
+        fits.ok_or_else(|| named(file.as_ref(), ErrorKind::StorageFull.into()))
     }
 
     fn append_synced(&self, file: &str, parts: &[&[u8]]) -> io::Result<()> {

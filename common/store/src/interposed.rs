@@ -226,7 +226,7 @@ mod tests {
         let (bucket, object) = (Bucket::in_memory().behind(&interposer), Path::from("a"));
         interposer.once(Method::Put, "a", Fault::LoseReply);
         let lost = bucket.put_once(&object, "bytes".into()).await;
-        assert!(matches!(lost, Err(StoreError::Unavailable { .. })));
+        std::assert_matches!(lost, Err(StoreError::Unavailable { .. }));
         assert_eq!(bucket.size(&object).await, Ok(Some(5)));
         assert_eq!(bucket.put_once(&object, "bytes".into()).await, Ok(()));
     }

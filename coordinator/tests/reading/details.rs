@@ -253,7 +253,7 @@ async fn an_unsuitable_field_is_refused_with_its_name_and_the_fix() {
         (aggregated(json!({"histogram": {"field": "n", "interval": 1}})), ["20", "limits.buckets"]),
     ] {
         let error = reader.search(&request).await.unwrap_err();
-        assert!(matches!(error.code, ErrorCode::Invalid | ErrorCode::LimitExceeded));
+        std::assert_matches!(error.code, ErrorCode::Invalid | ErrorCode::LimitExceeded);
         assert!(words.iter().all(|word| error.message.contains(word)), "{error}");
     }
 }

@@ -297,7 +297,7 @@ fn convert<'a>(
 /// The text of a JSON value that is a string.
 #[inline]
 fn string_of(json: &str) -> serde_json::Result<Option<Cow<'_, str>>> {
-    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match json.strip_circumfix('"', '"') {
         None => Ok(None),
         Some(plain) if !plain.contains('\\') => Ok(Some(plain.into())),
         Some(_) => serde_json::from_str(json).map(|JsonString(text)| Some(text)),

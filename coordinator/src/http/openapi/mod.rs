@@ -55,7 +55,7 @@ pub static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
 });
 
 fn operation(route: &Route, path: &str, reply: Value) -> Value {
-    let in_path = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let in_path = path.split('/').filter_map(|part| part.strip_circumfix('{', '}'));
     let names = in_path
         .map(|name| format!("path.{name}"))
         .chain(route.parameters.split_whitespace().map(String::from));

@@ -153,8 +153,8 @@ impl VectorField {
 
     /// A search starts here, so this is where the schema's `dimensions` are checked.
     pub fn centres(&self, blocks: &mut Blocks<'_>, dimensions: usize) -> Attempt<Arc<Centres>> {
-        let fits = (self.dimensions as usize == dimensions).then_some(());
-        blocks.check(&self.centres.file, self.centres.at, fits.ok_or(Malformed("dimensions")))?;
+        let fits = (self.dimensions as usize == dimensions).ok_or(Malformed("dimensions"));
+        blocks.check(&self.centres.file, self.centres.at, fits)?;
         self.centres.get(blocks, |bytes| {
             let (mut reader, cells) = (Reader(bytes), self.cells.blocks());
             let radii = (0..cells).map(|_| reader.array().map(f32::from_le_bytes));
