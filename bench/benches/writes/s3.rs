@@ -27,6 +27,8 @@ const BATCHES: usize = 200;
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
+    /// A reader's poll may be answered in a later tally, whose rounds it is no part of.
+    number: u32,
     /// A request's round is one more than the highest that had been answered when it was sent.
     rounds: u32,
     puts: u32,
@@ -64,7 +66,9 @@ impl Setup {
     }
 
     fn take_tally(&self, latency: Duration) -> Tally {
-        std::mem::replace(&mut self.tally.lock(), Tally { latency, ..Tally::default() })
+        let mut tally = self.tally.lock();
+        let next = Tally { number: tally.number + 1, latency, ..Tally::default() };
+        std::mem::replace(&mut tally, next)
     }
 }
 
@@ -76,9 +80,11 @@ fn relay(mut client: &TcpStream, mut server: &TcpStream, tally: &Mutex<Tally>) -
         scope.spawn(move || {
             let mut reply = vec![0; 64 << 10];
             while let Ok(length @ 1..) = server.read(&mut reply) {
-                let round = unanswered_round.lock().take().unwrap_or(0);
+                let (number, round) = unanswered_round.lock().take().unwrap_or_default();
                 let mut tally = tally.lock();
-                tally.rounds = tally.rounds.max(round);
+                if number == tally.number {
+                    tally.rounds = tally.rounds.max(round);
+                }
                 drop(tally);
                 drop(client.write_all(&reply[..length]));
             }
@@ -90,7 +96,7 @@ fn relay(mut client: &TcpStream, mut server: &TcpStream, tally: &Mutex<Tally>) -
             let wait = if round.is_none() { tally.latency } else { Duration::ZERO };
             tally.puts += u32::from(round.is_none() && request.starts_with(b"PUT "));
             tally.sent_bytes += length as u64;
-            round.get_or_insert(tally.rounds + 1);
+            round.get_or_insert((tally.number, tally.rounds + 1));
             drop((round, tally));
             thread::sleep(wait);
             drop(server.write_all(&request[..length]));
