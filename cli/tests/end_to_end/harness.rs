@@ -59,6 +59,11 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()).collect()
 }
 
+/// Less the files of puts under way, which for a moment lie beside their finished objects.
+pub fn objects_under(folder: &Path) -> Vec<PathBuf> {
+    files_under(folder).into_iter().filter(|file| !file.to_string_lossy().contains('#')).collect()
+}
+
 /// What a finished command left.
 #[derive(Debug)]
 pub struct Output {

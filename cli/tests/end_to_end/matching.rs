@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, Store, addresses},
-    harness::{SWEEP_AT_ONCE, Server, eventually, files_under},
+    harness::{SWEEP_AT_ONCE, Server, eventually, objects_under},
 };
 
 const WORDS: [&str; 9] =
@@ -87,7 +87,7 @@ fn names(entries: &[Value]) -> Vec<String> {
 }
 
 fn stored(server: &Server, folder: &str) -> Vec<PathBuf> {
-    files_under(&server.data().join("bucket/ns/n").join(folder))
+    objects_under(&server.data().join("bucket/ns/n").join(folder))
 }
 
 fn words(dice: &mut StdRng, most: usize) -> String {
@@ -361,12 +361,10 @@ fn matchers_write_the_same_bytes_remake_what_is_lost_and_redo_nothing() {
         || cluster.store.start(&[&["matcher", "--control", &control], &EAGER[..]].concat());
     let folder = PathBuf::from(&cluster.store.url).join("ns/n/match");
     let written = || {
-        // A put that is under way has a `#` in its name.
-        let is_whole = |files: &Vec<PathBuf>| {
-            files.len() == 6 && files.iter().all(|it| !it.to_string_lossy().contains('#'))
-        };
-        let files =
-            eventually("four cells and two tables", || Some(files_under(&folder)).filter(is_whole));
+        let is_whole = |files: &Vec<PathBuf>| files.len() == 6;
+        let files = eventually("four cells and two tables", || {
+            Some(objects_under(&folder)).filter(is_whole)
+        });
         let read = |file: PathBuf| {
             (fs::read(&file).unwrap(), fs::metadata(&file).unwrap().modified().unwrap(), file)
         };

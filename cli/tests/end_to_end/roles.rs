@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::{
     cluster::{Cluster, Store, addresses},
-    harness::{Output, eventually, example, files_under, ysearch},
+    harness::{Output, eventually, example, objects_under, ysearch},
 };
 
 fn answers_as_serve_does(store: Store) {
@@ -125,9 +125,7 @@ fn killing_any_one_process_on_minio_loses_no_write() {
 fn a_cluster_has_its_bucket_before_its_first_write() {
     let cluster = Cluster::start(Store::folder(), &[]);
     let claims = Path::new(&cluster.store.url).join("cluster/claims");
-    eventually("the bucket is claimed", || {
-        files_under(&claims).into_iter().find(|path| !path.to_string_lossy().contains('#'))
-    });
+    eventually("the bucket is claimed", || objects_under(&claims).pop());
     assert!(cluster.store.start(&["serve"]).log().contains("only reads"));
     assert_eq!(cluster.coordinator.push("n", [json!({"id": 1})])["state"], "published");
 }

@@ -66,7 +66,7 @@ fn write_a_folder() {
     server.push("n", [json!({"id": 8, "_version": 2, "body": "repainted", "_payload": "AAEC"})]);
     server.run(&["gc", "n"]).succeeds();
     let tables = server.data().join("bucket/ns/n/match/tables");
-    eventually("the matcher has written", || (files_under(&tables).len() >= 2).then_some(()));
+    eventually("the matcher has written", || (objects_under(&tables).len() >= 2).then_some(()));
     let unsealed = r#"{"id": "unsealed", "_version": 1, "body": "spooled"}"#;
     server.pipe(&["push", "n", "-", "--no-flush"], unsealed).succeeds();
     server.kill();
@@ -81,7 +81,7 @@ fn a_folder_of_the_first_release_opens_whole() {
     server.restart();
     let total = |request: Value| server.search("n", request)["total"].clone();
     let count = |query: &str| total(json!({"query": query, "count": true}));
-    let claims = files_under(&server.data().join("bucket/cluster/claims"));
+    let claims = objects_under(&server.data().join("bucket/cluster/claims"));
     assert_eq!(claims.len(), 1, "the control state was rebuilt instead of read");
 
     server.run(&["flush", "n"]).succeeds();
