@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, Store, addresses},
-    harness::{SWEEP_AT_ONCE, Server, eventually, objects_under},
+    harness::{SWEEP_AT_ONCE, Server, eventually, files_under, objects_under},
 };
 
 const WORDS: [&str; 9] =
@@ -331,10 +331,10 @@ fn a_sweep_takes_the_batches_cells_and_tables_that_nothing_needs() {
     }
     eventually("all cells are made", || (stored(&server, "match/cells").len() == 9).then_some(()));
     ask(&server, "POST", "compact", json!({"purge_deleted": true, "full": true}));
+    let left = |folder| files_under(&server.data().join("bucket/ns/n").join(folder)).len();
     eventually("one of each is left", || {
         ask(&server, "POST", "gc", "");
-        (["campaigns", "match/cells", "match/tables"].map(|it| stored(&server, it).len()) == [1; 3])
-            .then_some(())
+        (["campaigns", "match/cells", "match/tables"].map(left) == [1; 3]).then_some(())
     });
     assert_eq!(
         ask(&server, "GET", "matches?article=1", "")["matches"].as_array().unwrap().len(),
@@ -361,7 +361,7 @@ fn matchers_write_the_same_bytes_remake_what_is_lost_and_redo_nothing() {
         || cluster.store.start(&[&["matcher", "--control", &control], &EAGER[..]].concat());
     let folder = PathBuf::from(&cluster.store.url).join("ns/n/match");
     let written = || {
-        let is_whole = |files: &Vec<PathBuf>| files.len() == 6;
+        let is_whole = |files: &Vec<PathBuf>| files.len() == 6 && *files == files_under(&folder);
         let files = eventually("four cells and two tables", || {
             Some(objects_under(&folder)).filter(is_whole)
         });
